@@ -1,0 +1,1 @@
+"""A Kubernetes admission webhook that removes CPU limits without doing harm."""
