@@ -1,0 +1,170 @@
+"""What has to be written into a container's env so that it counts the same CPUs without its limit.
+
+Reads image, command, args, env and envFrom, downward API volumes, and the qosgate.io/runtime annotations.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple, get_args
+
+from qosgate.pods.blocks import Block
+from qosgate.pods.pod import Container, ResourceFieldRef
+from qosgate.pods.quantity import UNIT, Quantity, divide_up
+from qosgate.policy.decision import EnvChange, quoted
+from qosgate.policy.evaluation import Evaluation, Obstacle
+from qosgate.policy.images import IMAGE_FACTS
+from qosgate.policy.schema import Runtime
+
+RUNTIME_ANNOTATION = "qosgate.io/runtime"
+
+# A larger limit is above the node's count (`cpu: 1000` for `1000m`), so the runtime sees the node already.
+_MOST_CORES = 256
+_GO_FLOOR = 2  # Go's own, when it reads a limit.
+_JVM_FLAG = "-XX:ActiveProcessorCount="
+_RUNTIMES: dict[str, Runtime] = {runtime: runtime for runtime in get_args(Runtime)}
+_PINNABLE: tuple[Runtime, ...] = ("go", "dotnet", "jvm")
+_ENV_EVIDENCE: dict[str, Runtime] = {
+    **dict.fromkeys(["GOMAXPROCS", "GOMEMLIMIT", "GOGC", "GODEBUG"], "go"),
+    **dict.fromkeys(["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "JAVA_OPTS", "JVM_OPTS"], "jvm"),
+    **dict.fromkeys(
+        ["DOTNET_PROCESSOR_COUNT", "DOTNET_gcServer", "ASPNETCORE_URLS", "ASPNETCORE_ENVIRONMENT"], "dotnet"
+    ),
+}
+_COMMAND_EVIDENCE: dict[str, Runtime] = {"java": "jvm", "dotnet": "dotnet"}
+_NGINX_AUTOTUNE = "NGINX_ENTRYPOINT_WORKER_PROCESSES_AUTOTUNE"
+
+_DECLARE = f"name its runtime in rules.runtimes.images or the annotation {RUNTIME_ANNOTATION}"
+_SIZED_FROM_CGROUP = Obstacle(
+    "limit-is-read",
+    "the image counts its workers from the limit and would see the whole node; fix the count in its own "
+    "settings, then give it the runtime none in rules.runtimes.images",
+    "rules.runtimes.images",
+)
+_UNKNOWN_RUNTIME = Obstacle(
+    "unknown-runtime", f"rules.runtimes.unknown is keepLimit; {_DECLARE}", "rules.runtimes.unknown"
+)
+_JAVA_8 = Obstacle("cannot-pin", "Java 8 ignores JDK_JAVA_OPTIONS; give the container a literal JAVA_TOOL_OPTIONS")
+
+
+class Plan(NamedTuple):
+    pins: list[EnvChange]
+    obstacles: list[Obstacle]
+
+
+class PinPlanner:
+    def __init__(self, evaluation: Evaluation) -> None:
+        self._evaluation = evaluation
+        # Both by the name of the container whose limit is read, which need not be the one that reads it.
+        self._env_readers: dict[str | None, list[tuple[Block, int, str, ResourceFieldRef]]] = defaultdict(list)
+        self._volume_readers: dict[str | None, str] = {}
+        for block in evaluation.containers:
+            for index, entry in enumerate(block.container.env if block.container else ()):
+                if entry.value_from is not None and (ref := entry.value_from.cpu_limit_ref):
+                    self._env_readers[ref.container_name or block.name].append((block, index, entry.name, ref))
+        for volume in evaluation.pod.spec.volumes:
+            for source in (volume.projected.sources or ()) if volume.projected else (volume,):
+                for item in source.downward_api.items if source.downward_api else ():
+                    if ref := item.cpu_limit_ref:
+                        self._volume_readers[ref.container_name] = volume.name
+
+    def plan(self, block: Block, limit: Quantity) -> Plan:
+        plan = Plan([], [])
+        # In a resize the container has been running without this limit, and its env cannot change.
+        if block.container is None or self._evaluation.previous is not None:
+            return plan
+        if (volume := self._volume_readers.get(block.name)) is not None:
+            text = f"volume {quoted(volume)} reads it and would show the whole node; read requests.cpu there instead"
+            plan.obstacles.append(Obstacle("limit-is-read", text))
+        self._resolve_references(plan, block, limit)
+        self._pin_runtimes(plan, block, block.container, divide_up(limit, UNIT))
+        return plan
+
+    def _may_pin(self, block: Block) -> bool:
+        return self._evaluation.rules.runtimes.pin and not self._evaluation.terms.exemption("runtimes", block)
+
+    def _resolve_references(self, plan: Plan, block: Block, limit: Quantity) -> None:
+        for reader, index, name, ref in self._env_readers.get(block.name, ()):
+            if not self._may_pin(reader):
+                text = f"env {quoted(name)} reads it and may not be pinned (rules.runtimes.pin); give it a literal"
+                plan.obstacles.append(Obstacle("limit-is-read", text, "rules.runtimes.pin"))
+                return
+            plan.pins.append(EnvChange(reader, name, str(divide_up(limit, ref.divisor or UNIT)), index, resolved=ref))
+
+    def _pin_runtimes(self, plan: Plan, block: Block, container: Container, cores: int) -> None:
+        rule = self._evaluation.rules.runtimes
+        # Of two entries with one name, the later wins.
+        env = {entry.name: index for index, entry in enumerate(container.env)}
+        stated = " ".join([*container.command, *container.args, *[entry.value for entry in container.env]])
+        runtimes = self._declared(container) or _evident(container, env, stated)
+        if "cgroup" in runtimes:
+            plan.obstacles.append(_SIZED_FROM_CGROUP)
+            return
+        if not rule.pin or cores > _MOST_CORES or self._evaluation.waived("runtimes", block, "pinning the CPU count"):
+            return
+        if not runtimes and rule.unknown == "keepLimit":
+            plan.obstacles.append(_UNKNOWN_RUNTIME)
+            return
+        runtimes, count = runtimes or _PINNABLE, max(cores, rule.minimum)
+        pins = []
+        if "go" in runtimes and not _is_set("GOMAXPROCS", env, stated):
+            pins.append(EnvChange(block, "GOMAXPROCS", str(max(count, _GO_FLOOR))))
+        if "dotnet" in runtimes and not (
+            _is_set("DOTNET_PROCESSOR_COUNT", env, stated) or _is_set("COMPlus_PROCESSOR_COUNT", env, stated)
+        ):
+            pins.append(EnvChange(block, "DOTNET_PROCESSOR_COUNT", str(count)))
+        if "jvm" in runtimes and _JVM_FLAG not in stated:
+            pin = _jvm_pin(block, container, env, f"{_JVM_FLAG}{count}")
+            if isinstance(pin, Obstacle):
+                plan.obstacles.append(pin)
+            else:
+                pins.append(pin)
+        if container.env_from and rule.env_from == "keepLimit" and (new := [p.name for p in pins if p.index is None]):
+            text = (
+                f"a new {' or '.join(new)} could hide a value from its envFrom; if there is none, set "
+                f"rules.runtimes.envFrom: pin, or {_DECLARE}"
+            )
+            plan.obstacles.append(Obstacle("env-from", text, "rules.runtimes.envFrom"))
+        plan.pins.extend(pins)
+
+    def _declared(self, container: Container) -> Collection[Runtime]:
+        annotations = self._evaluation.pod.metadata.annotations
+        runtime = (
+            _RUNTIMES.get(annotations.get(f"{RUNTIME_ANNOTATION}.{container.name}", ""))
+            or _RUNTIMES.get(annotations.get(RUNTIME_ANNOTATION, ""))
+            or self._evaluation.terms.declared_runtimes[container.image]
+        )
+        return (runtime,) if runtime else ()
+
+
+def _evident(container: Container, env: dict[str, int], stated: str) -> set[Runtime]:
+    image = IMAGE_FACTS[container.image]
+    if image.runtime == "cgroup":
+        has_own_count = any(setting in text for setting in image.own_count for text in (stated, *env))
+        return {"none"} if has_own_count else {"cgroup"}
+    if _NGINX_AUTOTUNE in env and ((entry := container.env[env[_NGINX_AUTOTUNE]]).value or entry.value_from):
+        return {"cgroup"}
+    found = {_ENV_EVIDENCE[name] for name in env.keys() & _ENV_EVIDENCE.keys()}
+    if image.runtime:
+        found.add(image.runtime)
+    if container.command and (runtime := _COMMAND_EVIDENCE.get(container.command[0].rpartition("/")[2])):
+        found.add(runtime)
+    return found
+
+
+def _is_set(name: str, env: dict[str, int], stated: str) -> bool:
+    return name in env or f"{name}=" in stated
+
+
+def _jvm_pin(block: Block, container: Container, env: dict[str, int], flag: str) -> EnvChange | Obstacle:
+    """Never a new JAVA_TOOL_OPTIONS: it would hide the agents and heap flags that images keep there."""
+    name = "JAVA_TOOL_OPTIONS" if "JAVA_TOOL_OPTIONS" in env else "JDK_JAVA_OPTIONS"
+    if name == "JDK_JAVA_OPTIONS" and IMAGE_FACTS[container.image].java_8:
+        return _JAVA_8
+    if name not in env:
+        return EnvChange(block, name, flag)
+    entry = container.env[env[name]]
+    if entry.value_from is not None:
+        return Obstacle("cannot-pin", f"{name} comes from valueFrom; make it a literal, or pass {flag} yourself")
+    # At the front, because the last flag wins and a reference such as $(EXTRA) may hold the team's own.
+    prefix = f"{flag} " if entry.value else flag
+    return EnvChange(block, name, prefix + entry.value, env[name], prefix)

@@ -1,0 +1,287 @@
+"""The policy's shape. The descriptions here are also its JSON Schema's, and so the chart's."""
+
+import re
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from qosgate.pods.qos import QosClass
+from qosgate.pods.quantity import UNIT, Quantity, parse_quantity
+
+Mode = Literal["audit", "warn", "enforce"]
+RuleName = Literal["requests", "memoryLimit", "cpuLimit", "runtimes", "bounds", "qos"]
+Runtime = Literal["go", "jvm", "dotnet", "none", "cgroup"]
+
+_QUANTITY_PATTERN = r"^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
+_SMALLEST_MEMORY = 1_000_000 * UNIT
+
+
+def _positive(written: object) -> Quantity:
+    quantity = parse_quantity(written)
+    if quantity <= 0 or not re.fullmatch(_QUANTITY_PATTERN, quantity.text):
+        raise ValueError(f"must be a quantity above zero, not {quantity}")
+    return quantity
+
+
+def _cpu(written: object) -> Quantity:
+    quantity = _positive(written)
+    if quantity.text[-1] in "ikMGTPE":
+        raise ValueError(f"{quantity} has a memory unit; CPU is written in cores (0.5) or millicores (500m)")
+    return quantity
+
+
+def _memory(written: object) -> Quantity:
+    quantity = _positive(written)
+    if quantity < _SMALLEST_MEMORY:
+        raise ValueError(f"{quantity} is only {quantity / UNIT:g} bytes; megabytes are written as 64Mi or 64M")
+    return quantity
+
+
+def _ratio(written: object) -> Quantity:
+    quantity = _positive(written)
+    if quantity < UNIT:
+        raise ValueError("must be at least 1, as a limit is never below its request")
+    return quantity
+
+
+def _day(written: object) -> date:
+    if not isinstance(written, str) or not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", written):
+        raise ValueError(f"must be a date such as 2027-03-01, not {written!r}")
+    return date.fromisoformat(written)
+
+
+def _text(pattern: str, expected: str) -> tuple[AfterValidator, WithJsonSchema]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r} is not {expected}")
+        return text
+
+    return AfterValidator(check), WithJsonSchema({"type": "string", "pattern": f"^{pattern}$"})
+
+
+_SPELLED = (
+    PlainSerializer(lambda quantity: quantity.text),
+    WithJsonSchema({"type": ["string", "number"], "pattern": _QUANTITY_PATTERN, "exclusiveMinimum": 0}),
+)
+Cpu = Annotated[Quantity, PlainValidator(_cpu), *_SPELLED]
+Memory = Annotated[Quantity, PlainValidator(_memory), *_SPELLED]
+Ratio = Annotated[Quantity, PlainValidator(_ratio), *_SPELLED]
+NamespaceName = Annotated[
+    str, *_text("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace's name; for a pattern, use an exemption")
+]
+NameGlob = Annotated[str, *_text(r"[-a-z0-9*?!\[\]]+", "a lower-case name or a glob such as team-*")]
+GroupKind = Annotated[
+    str, *_text(r"[A-Z][A-Za-z0-9]*(\.[a-z0-9][-a-z0-9.]*)?", "Kind.group, such as Cluster.postgresql.cnpg.io")
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, alias_generator=to_camel, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias for field in cls.model_fields.values()}
+        return {key: value for key, value in data.items() if value is not None or key not in known}
+
+
+class DefaultRequests(Section):
+    cpu: Cpu | None = None
+    memory: Memory | None = None
+
+
+class RequestsRule(Section):
+    missing: Literal["ignore", "warn", "deny"] = "warn"
+    """What to do about a container with no CPU or memory request, even after defaulting."""
+    defaults: DefaultRequests = DefaultRequests()
+    """Requests to add, per resource, where there is neither request nor limit."""
+
+
+class MemoryLimitRule(Section):
+    missing: Literal["ignore", "warn", "deny", "fromRequest"] = "warn"
+    """What to do about a container with no memory limit."""
+    equals_request: Literal["ignore", "warn", "deny", "raiseRequest"] = "ignore"
+    """What to do where the memory request is below the limit."""
+
+
+class CpuLimitRule(Section):
+    action: Literal["ignore", "remove", "forbid", "require"] = "remove"
+    """`remove` patches and never denies. `forbid` and `require` deny and never patch."""
+    guaranteed: Literal["keep", "removeFractional", "remove"] = "keep"
+    """Whether a Guaranteed pod may lose its limits, and with them its class."""
+    owners: list[GroupKind] = []
+    """Further controllers whose pods may be changed, as Kind.group."""
+    runtime_classes: list[str] = []
+    """Runtime classes known not to size a VM from the limit."""
+    allow_opt_out: bool = True
+    """Honour the annotation qosgate.io/keep-cpu-limit."""
+
+
+class ImageRuntime(Section):
+    image: str
+    """A glob over the image as the pod spells it, tag included."""
+    runtime: Runtime
+
+
+class RuntimesRule(Section):
+    pin: bool = True
+    """Keep the CPU count that a runtime saw, in the patch that removes its limit."""
+    minimum: int = Field(default=1, ge=1, le=256)
+    """Floor for the Go, .NET and JVM counts."""
+    images: list[ImageRuntime] = []
+    """The runtime of each image. The first match wins."""
+    unknown: Literal["pinAll", "keepLimit"] = "pinAll"
+    """What to do where the runtime cannot be told."""
+    env_from: Literal["keepLimit", "pin"] = "keepLimit"
+    """What to do where a new variable could hide one from envFrom."""
+
+
+class CpuBounds(Section):
+    min_request: Cpu | None = None
+    max_request: Cpu | None = None
+    max_limit: Cpu | None = None
+    max_ratio: Ratio | None = None
+
+
+class MemoryBounds(Section):
+    min_request: Memory | None = None
+    max_request: Memory | None = None
+    max_limit: Memory | None = None
+    max_ratio: Ratio | None = None
+
+
+class BoundsRule(Section):
+    action: Literal["warn", "deny"] = "deny"
+    """What to do about a value outside its bounds."""
+    cpu: CpuBounds = CpuBounds()
+    memory: MemoryBounds = MemoryBounds()
+
+    def by_resource(self) -> tuple[tuple[str, CpuBounds | MemoryBounds], ...]:
+        return ("cpu", self.cpu), ("memory", self.memory)
+
+
+class QosRule(Section):
+    action: Literal["warn", "deny"] = "deny"
+    """What to do about a pod whose class is not allowed."""
+    allowed: list[QosClass] = Field(default=["Guaranteed", "Burstable", "BestEffort"], min_length=1)
+
+
+class Rules(Section):
+    """The rules run in this order, each on the result of the one before."""
+
+    requests: RequestsRule = RequestsRule()
+    memory_limit: MemoryLimitRule = MemoryLimitRule()
+    cpu_limit: CpuLimitRule = CpuLimitRule()
+    runtimes: RuntimesRule = RuntimesRule()
+    bounds: BoundsRule = BoundsRule()
+    qos: QosRule = QosRule()
+
+
+class Requirement(Section):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: list[str] = []
+
+    @model_validator(mode="after")
+    def _values_suit_operator(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError(f"{self.operator} {'takes no' if self.values else 'needs'} values")
+        return self
+
+
+class LabelSelector(Section):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[Requirement] = []
+
+
+class Match(Section):
+    """All given keys must hold."""
+
+    namespaces: list[NameGlob] | None = None
+    namespace_selector: LabelSelector | None = None
+    pod_selector: LabelSelector | None = None
+    priority_classes: list[str] | None = None
+
+
+class ContainerMatch(Match):
+    """All given keys must hold."""
+
+    containers: list[NameGlob] | None = None
+    images: list[str] | None = None
+
+    @property
+    def picks_containers(self) -> bool:
+        return self.containers is not None or self.images is not None
+
+
+class Settings(Section):
+    """What an override can change."""
+
+    mode: Mode = "audit"
+    """audit: log and count only. warn: also tell the client. enforce: patch and deny."""
+    rules: Rules = Rules()
+
+
+class Override(Section):
+    name: str = ""
+    match: Match = Match()
+    mode: Mode | None = None
+    rules: Annotated[dict[str, Any] | None, WithJsonSchema({"type": "object"})] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_default(cls, data: Any) -> Any:
+        # Here a null stays: it restores the default, where an absent key inherits.
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in ("name", "match")}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("mode", "rules") if key in self.model_fields_set}
+
+
+class Exemption(Section):
+    name: str = ""
+    match: ContainerMatch = ContainerMatch()
+    rules: list[RuleName] = Field(min_length=1)
+    """The rules that are waived."""
+    reason: str = ""
+    expires: Annotated[date, BeforeValidator(_day)] | None = None
+    """The exemption ends at 00:00 UTC on this date."""
+
+    @model_validator(mode="after")
+    def _qos_is_for_whole_pods(self) -> Self:
+        if "qos" in self.rules and self.match.picks_containers:
+            raise ValueError("qos belongs to the whole pod, so it cannot be waived by containers or images")
+        return self
+
+
+class _Versioned(Section):
+    version: Literal[1] = 1
+
+
+class PolicyDocument(Settings, _Versioned):
+    """A qosgate policy. Every key is optional, and null means the default."""
+
+    excluded_namespaces: list[NamespaceName] = ["kube-system", "kube-node-lease"]
+    """Namespaces whose pods are left alone."""
+    overrides: list[Override] = []
+    """Every override that matches a pod applies, in order. Maps merge and lists replace."""
+    exemptions: list[Exemption] = []

@@ -1,0 +1,32 @@
+# The defaults, written out. An empty file means the same.
+version: 1
+mode: audit
+excludedNamespaces: [kube-system, kube-node-lease]
+rules:
+  requests:
+    missing: warn
+    defaults: {}
+  memoryLimit:
+    missing: warn
+    equalsRequest: ignore
+  cpuLimit:
+    action: remove
+    guaranteed: keep
+    owners: []
+    runtimeClasses: []
+    allowOptOut: true
+  runtimes:
+    pin: true
+    minimum: 1
+    images: []
+    unknown: pinAll
+    envFrom: keepLimit
+  bounds:
+    action: deny
+    cpu: {}
+    memory: {}
+  qos:
+    action: deny
+    allowed: [Guaranteed, Burstable, BestEffort]
+overrides: []
+exemptions: []

@@ -1,0 +1,136 @@
+"""Short ways to write Kubernetes objects, and to put them through the engine."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jsonpatch
+
+from qosgate.pods.autoscaler import Autoscaler
+from qosgate.pods.limitrange import LimitRange
+from qosgate.pods.namespace import NAME_LABEL, NamespaceFacts
+from qosgate.pods.pod import Pod, from_builtins
+from qosgate.pods.quota import Quota
+from qosgate.policy.engine import evaluate
+from qosgate.policy.loading import load_policy
+from qosgate.policy.patch import creation_patch
+
+ROOT = Path(__file__).parent.parent
+ORACLE = ROOT / "tests" / "oracle"
+NOW = datetime(2027, 1, 15, 12, tzinfo=UTC)
+ENFORCE = "mode: enforce\n"
+
+
+def resources(cpu="", memory=""):
+    """Each as "request/limit", with either side optional."""
+    block = {}
+    for resource, pair in (("cpu", cpu), ("memory", memory)):
+        for section, value in zip(("requests", "limits"), pair.split("/"), strict=False):
+            if value:
+                block.setdefault(section, {})[resource] = value
+    return block
+
+
+def container(name="app", cpu="250m/500m", memory="128Mi/256Mi", **fields):
+    return {"name": name, "image": "example.com/app:1", "resources": resources(cpu, memory), **fields}
+
+
+def pod(*containers, name="web", namespace="shop", metadata=None, **spec):
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": namespace, **(metadata or {})},
+        "spec": {"containers": list(containers) or [container()], **spec},
+    }
+
+
+def owned_by(api_version, kind, name, **metadata):
+    owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": "1", "controller": True}
+    return {"ownerReferences": [owner], **metadata}
+
+
+def workload(kind, *containers, name="api", namespace="shop", **pod_spec):
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": pod(*containers, **pod_spec)["spec"]}
+    api_version, spec = "apps/v1", {"selector": {"matchLabels": labels}, "template": template}
+    if kind in ("Job", "CronJob"):
+        template["spec"]["restartPolicy"] = "Never"
+        api_version, spec = "batch/v1", {"template": template}
+    if kind == "CronJob":
+        spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": spec}}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}
+
+
+def _namespaced(api_version, kind, name, namespace, spec):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}
+
+
+def limit_range(kind="Container", name="ranges", namespace="shop", **item):
+    return _namespaced("v1", "LimitRange", name, namespace, {"limits": [{"type": kind, **item}]})
+
+
+def quota(*keys, name="budget", namespace="shop", **spec):
+    return _namespaced("v1", "ResourceQuota", name, namespace, {"hard": dict.fromkeys(keys, "1P"), **spec})
+
+
+def utilization(resource, percent, container=None):
+    metric = {"name": resource, "target": {"type": "Utilization", "averageUtilization": percent}}
+    if container:
+        return {"type": "ContainerResource", "containerResource": {**metric, "container": container}}
+    return {"type": "Resource", "resource": metric}
+
+
+def autoscaler(*metrics, target="api", namespace="shop", **spec):
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}
+    spec = {"scaleTargetRef": reference, "maxReplicas": 10, "metrics": list(metrics), **spec}
+    return _namespaced("autoscaling/v2", "HorizontalPodAutoscaler", target, namespace, spec)
+
+
+def limit_ref(name, **ref):
+    return {"name": name, "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu", **ref}}}
+
+
+def review(manifest, operation="CREATE", **request):
+    group = manifest["apiVersion"].rpartition("/")[0]
+    request = {
+        "uid": "1",
+        "kind": {"group": group, "version": "v1", "kind": manifest["kind"]},
+        "operation": operation,
+        "name": manifest["metadata"]["name"],
+        "namespace": manifest["metadata"]["namespace"],
+        "object": manifest,
+        **request,
+    }
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+def decide(manifest, policy="", *objects, labels=None, doubt=None, now=NOW, **options):
+    def of_kind(kind, shape):
+        return [from_builtins(each, shape) for each in objects if each["kind"] == kind]
+
+    name = manifest["metadata"]["namespace"]
+    facts = NamespaceFacts(
+        name,
+        {NAME_LABEL: name, **(labels or {})},
+        of_kind("LimitRange", LimitRange),
+        of_kind("ResourceQuota", Quota),
+        of_kind("HorizontalPodAutoscaler", Autoscaler),
+        doubt,
+    )
+    return evaluate(from_builtins(manifest, Pod), load_policy(policy.encode()), facts, now, **options)
+
+
+def patched(manifest, *arguments, **options):
+    decision = decide(manifest, *arguments, **options)
+    return jsonpatch.apply_patch(manifest, creation_patch(from_builtins(manifest, Pod), decision))
+
+
+def reasons(decision, outcome):
+    return [(each.container, each.reason) for each in decision.findings if each.outcome == outcome]
+
+
+def first(manifest):
+    return manifest["spec"]["containers"][0]
+
+
+def env_of(container):
+    return {entry["name"]: entry.get("value") for entry in container.get("env", [])}

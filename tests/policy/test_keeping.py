@@ -1,0 +1,88 @@
+"""Each reason for keeping a CPU limit, and the change that releases it."""
+
+import pytest
+
+from tests.builders import container, decide, limit_range, owned_by, patched, pod, quota, reasons, resources
+
+FRACTIONAL = pod(container(cpu="500m/0.5", memory="1Gi/1024Mi"))
+WHOLE = pod(container(cpu="1000m/1", memory="1Gi/1024Mi"))
+OPERATED = pod(metadata=owned_by("postgresql.cnpg.io/v1", "Cluster", "orders"))
+OPTED_OUT = pod(metadata={"annotations": {"qosgate.io/keep-cpu-limit": "load\ntest"}})
+LIMIT_FILE = {"items": [{"path": "cpu", "resourceFieldRef": {"containerName": "app", "resource": "limits.cpu"}}]}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "rule", "objects", "reason", "names"),
+    [
+        (FRACTIONAL, "", [], "guaranteed", "removeFractional releases it"),
+        (FRACTIONAL, "guaranteed: removeFractional", [], None, ""),
+        (WHOLE, "guaranteed: removeFractional", [], "guaranteed", "exclusive cores"),
+        (WHOLE, "guaranteed: remove", [], None, ""),
+        (pod(*WHOLE["spec"]["containers"], resources={}), "", [], "guaranteed", ""),
+        (pod(), "", [limit_range(default={"cpu": "1"})], "limit-range", 'default.cpu from LimitRange "ranges"'),
+        (pod(), "", [limit_range("Pod", max={"cpu": "1"})], "limit-range", "max.cpu"),
+        (pod(), "", [limit_range(maxLimitRequestRatio={"cpu": "4"})], "limit-range", "maxLimitRequestRatio.cpu"),
+        (pod(), "", [limit_range(min={"cpu": "1m"}, defaultRequest={"cpu": "1"}, max={"memory": "1Gi"})], None, ""),
+        (pod(), "", [quota("limits.cpu")], "quota", 'ResourceQuota "budget"'),
+        (pod(), "", [quota("pods") | {"status": {"hard": {"limits.cpu": "1"}}}], "quota", "drop limits.cpu"),
+        (pod(), "", [quota("limits.cpu", scopes=["FromTheFuture"])], "quota", ""),
+        (pod(), "", [quota("limits.cpu", scopes=["Terminating"]), quota("cpu", "limits.memory")], None, ""),
+        (OPERATED, "", [], "owner", '"Cluster.postgresql.cnpg.io" to rules.cpuLimit.owners'),
+        (OPERATED, "owners: [Cluster.postgresql.cnpg.io]", [], None, ""),
+        (pod(metadata=owned_by("apps.kruise.io/v1", "StatefulSet", "x")), "", [], "owner", ""),
+        (pod(metadata=owned_by("v1", "ReplicationController", "x")), "", [], None, ""),
+        (pod(runtimeClassName="kata"), "", [], "runtime-class", '"kata"'),
+        (pod(runtimeClassName="nvidia"), "runtimeClasses: [nvidia]", [], None, ""),
+        (pod(os={"name": "windows"}), "", [], "windows", ""),
+        (pod(nodeSelector={"kubernetes.io/os": "windows"}), "", [], "windows", ""),
+        (pod(container(cpu="0/1")), "", [], "zero-request", "set a request"),
+        (pod(volumes=[{"name": "info", "downwardAPI": LIMIT_FILE}]), "", [], "limit-is-read", 'volume "info"'),
+        (
+            pod(volumes=[{"name": "v", "projected": {"sources": [{"downwardAPI": LIMIT_FILE}]}}]),
+            "",
+            [],
+            "limit-is-read",
+            "",
+        ),
+        (OPTED_OUT, "", [], "opt-out", r'"load\ntest"'),
+        (OPTED_OUT, "allowOptOut: false", [], None, ""),
+    ],
+)
+def test_reason(manifest, rule, objects, reason, names):
+    decision = decide(manifest, f"rules: {{cpuLimit: {{{rule}}}}}", *objects)
+    kept = [(each.reason, names in each.message) for each in decision.findings if each.outcome == "kept"]
+    assert kept == ([(reason, True)] if reason else [])
+    assert ("cpu" in decision.blocks[0].limits) == bool(reason)
+
+
+def test_cluster_unknown():
+    assert reasons(decide(pod(), doubt="the watch is down"), "kept") == [("app", "cluster-unknown")]
+
+
+def test_every_reason_that_holds_is_given_so_that_one_round_clears_them():
+    assert reasons(decide(WHOLE, "", quota("limits.cpu")), "kept") == [("app", "guaranteed"), ("app", "quota")]
+
+
+def test_opting_out_never_waives_a_denial():
+    assert decide(OPTED_OUT, "rules: {cpuLimit: {action: forbid}}").denials
+
+
+def test_one_containers_reason_keeps_only_its_limit():
+    decision = decide(pod(container(), container("idle", cpu="0/1")))
+    assert ["cpu" in block.limits for block in decision.blocks] == [False, True]
+
+
+def test_the_limits_that_stay_must_reach_a_limit_ranges_pod_minimum():
+    manifest = pod(container(cpu="1/2"), container("idle", cpu="0/100m"))
+    decision = decide(manifest, "", limit_range("Pod", min={"cpu": "500m"}))
+    assert reasons(decision, "kept") == [("idle", "zero-request"), ("app", "limit-range")]
+
+
+def test_with_a_pod_level_limit_all_go_or_none():
+    spec = patched(pod(container(), container("bare", cpu=""), resources=resources("1/3")))["spec"]
+    assert [each["resources"]["limits"].get("cpu") for each in (*spec["containers"], spec)] == [None] * 3
+    assert {"name": "GOMAXPROCS", "value": "3"} in spec["containers"][1]["env"]
+
+    blocked = pod(container(), container("mq", cpu="", image="rabbitmq:4"), resources=resources("1/3"))
+    assert reasons(decide(blocked), "kept") == [("mq", "limit-is-read"), ("app", "pod-level"), (None, "pod-level")]
+    assert patched(blocked) == blocked

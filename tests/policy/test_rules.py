@@ -1,0 +1,127 @@
+import pytest
+
+from tests.builders import (
+    autoscaler,
+    container,
+    decide,
+    first,
+    limit_range,
+    owned_by,
+    patched,
+    pod,
+    quota,
+    reasons,
+    resources,
+    utilization,
+)
+
+DEFAULTS = "rules: {requests: {defaults: {cpu: 50m, memory: 64Mi}}}"
+RAISE = "rules: {memoryLimit: {equalsRequest: raiseRequest}}"
+FROM_REQUEST = "rules: {memoryLimit: {missing: fromRequest}}"
+OF_API = owned_by("apps/v1", "ReplicaSet", "api-5d8f", labels={"pod-template-hash": "5d8f"})
+
+
+@pytest.mark.parametrize(
+    ("rules", "cpu", "memory", "message"),
+    [
+        ("requests: {missing: deny}", "", "1Gi", "no CPU request; set resources.requests.cpu"),
+        ("requests: {missing: deny}", "1", "0", "a memory request of 0"),
+        ("requests: {missing: deny}", "/1", "/1Gi", None),
+        ("memoryLimit: {missing: deny}", "1", "0/0", "a memory limit of 0"),
+        ("memoryLimit: {equalsRequest: deny}", "1", "1G/1Gi", "memory request 1G below its limit 1Gi"),
+        ("memoryLimit: {equalsRequest: deny}", "1", "1024Mi/1Gi", None),
+        ("memoryLimit: {equalsRequest: deny}", "1", "1Gi", None),
+        ("cpuLimit: {action: forbid}", "1/2", "", "CPU limit 2; remove resources.limits.cpu"),
+        ("cpuLimit: {action: forbid}", "0/0", "", None),
+        ("cpuLimit: {action: require}", "0/0", "", "a CPU limit of 0"),
+        ("bounds: {cpu: {minRequest: 10m}}", "9m", "", "CPU request 9m; request at least 10m"),
+        ("bounds: {cpu: {minRequest: 10m}}", "0", "", None),
+        ("bounds: {cpu: {maxRequest: 1}}", "1000m", "", None),
+        ("bounds: {cpu: {maxRequest: 1}}", "9e999999999", "", "request at most 1"),
+        ("bounds: {cpu: {maxLimit: 1}}", "1/2", "", None),
+        ("bounds: {memory: {maxLimit: 1G}}", "1", "/1Gi", "memory limit 1Gi; set a limit of at most 1G"),
+        ("bounds: {memory: {maxRatio: 1.1}}", "1", "1000M/1100M", None),
+        ("bounds: {memory: {maxRatio: 1.1}}", "1", "1000M/1101M", "within 1.1 times"),
+        ("qos: {allowed: [Guaranteed]}", "1", "1Gi", 'Burstable (decided by container "app")'),
+        ("qos: {allowed: [Guaranteed]}", "1000m/1", "1024Mi/1Gi", None),
+    ],
+)
+def test_denials(rules, cpu, memory, message):
+    denials = decide(pod(container(cpu=cpu, memory=memory)), f"rules: {{{rules}}}").denials
+    assert [message in each.message for each in denials] == ([True] if message else [])
+
+
+def test_every_kind_of_block_is_judged():
+    init = [container("init"), container("side", restartPolicy="Always")]
+    manifest = pod(initContainers=init, resources=resources("1/2"))
+    titles = [each.message.split(":")[0] for each in decide(manifest, "rules: {cpuLimit: {action: forbid}}").denials]
+    assert titles == ['init container "init"', 'sidecar "side"', 'container "app"', "spec.resources"]
+
+
+def test_pod_level_values_satisfy_the_containers():
+    policy = "rules: {requests: {missing: deny}, memoryLimit: {missing: deny}, cpuLimit: {action: require}}"
+    assert decide(pod(container(cpu="", memory=""), resources=resources("1/2", "/1Gi")), policy).findings == []
+
+
+def test_a_default_never_exceeds_a_limit():
+    decision = decide(pod(container(cpu="", memory="/32Mi")), DEFAULTS)
+    assert {key: value.text for key, value in decision.blocks[0].requests.items()} == {"cpu": "50m", "memory": "32Mi"}
+
+
+def test_defaults_reach_only_the_bare_container():
+    sized = container("sized", cpu="0.1", memory="1024Mi")
+    result = patched(pod({"name": "bare", "image": "x"}, sized), DEFAULTS)["spec"]["containers"]
+    assert result == [{"name": "bare", "image": "x", "resources": resources("50m", "64Mi")}, sized]
+
+
+@pytest.mark.parametrize(
+    ("policy", "before", "after"), [(RAISE, "1G/1Gi", "1Gi/1Gi"), (FROM_REQUEST, "1G", "1G/1G"), ("", "1G", "1G")]
+)
+def test_memory_changes_only_on_request(policy, before, after):
+    assert first(patched(pod(container(cpu="1", memory=before)), policy))["resources"] == resources("1", after)
+
+
+@pytest.mark.parametrize(
+    ("policy", "manifest", "objects", "reason"),
+    [
+        (DEFAULTS, pod(container(cpu="0")), [], "zero-request"),
+        (RAISE, pod(container(cpu="1", memory="0/1Gi")), [], "zero-request"),
+        (DEFAULTS, pod(container(cpu=""), resources=resources(memory="1Gi")), [], "pod-level"),
+        (RAISE, pod(container(cpu="1"), resources=resources(memory="200Mi")), [], "pod-level"),
+        (DEFAULTS, pod(container(cpu=""), metadata=owned_by("db.example/v1", "Cluster", "db")), [], "owner"),
+        (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler()], "hpa"),
+        (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler(utilization("cpu", 60, "app"))], "hpa"),
+        (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler(utilization("cpu", 60, "other"))], None),
+        (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler(utilization("memory", 60))], None),
+        (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler(target="api-5d8f")], None),
+        (RAISE, pod(container(cpu="1"), metadata=OF_API), [autoscaler(utilization("memory", 60))], "hpa"),
+        (RAISE, pod(container(cpu="1")), [quota("memory")], "quota"),
+        (DEFAULTS, pod(container(cpu="")), [quota("requests.cpu")], None),
+        (
+            FROM_REQUEST,
+            pod(container(cpu="1", memory="1Gi")),
+            [limit_range("Pod", max={"memory": "1G"})],
+            "limit-range",
+        ),
+    ],
+)
+def test_added_values_are_guarded(policy, manifest, objects, reason):
+    decision = decide(manifest, policy, *objects)
+    assert reasons(decision, "kept") == ([("app", reason)] if reason else [])
+    assert bool(decision.changes) == (reason is None)
+
+
+def test_a_default_does_not_move_a_pod_under_another_quota():
+    decision = decide(pod(container(cpu="", memory="")), DEFAULTS, quota("limits.cpu", scopes=["NotBestEffort"]))
+    assert (decision.qos_after, reasons(decision, "kept")) == ("BestEffort", [("app", "quota")] * 2)
+
+
+def test_an_empty_pod_level_block_is_pointed_out():
+    assert reasons(decide(pod(resources={})), "warned") == [(None, "empty-pod-resources")]
+
+
+def test_after_mutation_a_pod_is_judged_as_it_stands_only_in_enforce():
+    rules = "\nrules: {bounds: {cpu: {maxLimit: 400m}}}"
+    enforced, audited = (decide(pod(), f"mode: {mode}{rules}", final=True) for mode in ("enforce", "audit"))
+    assert (reasons(enforced, "kept"), len(enforced.denials)) == ([("app", "not-patched")], 1)
+    assert (reasons(audited, "kept"), audited.denials) == ([], [])
