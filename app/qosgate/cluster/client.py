@@ -1,0 +1,163 @@
+"""Raw JSON over the Kubernetes client's connection and credentials. Its typed APIs would cost 55 MiB."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import aiohttp
+import msgspec
+import yaml
+from kubernetes.aio import config
+from kubernetes.aio.client.api_client import ApiClient
+from kubernetes.aio.client.configuration import Configuration
+
+from qosgate.pods.pod import ApiStruct, json_decoder
+
+T = TypeVar("T")
+
+_PAGE_SIZE = 500
+_CONNECT_SECONDS = 10
+_SILENCE_SECONDS = 30.0
+
+
+class ClusterError(Exception):
+    """A failed call, in words for the operator. `status` is 0 where no answer came."""
+
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Objects of one resource: all of them, one namespace's, or the one with a name."""
+
+    api_version: str
+    resource: str
+    namespace: str = ""
+    name: str = ""
+    field_selector: str = ""
+
+    @property
+    def path(self) -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = f"/namespaces/{self.namespace}" if self.namespace else ""
+        return f"/{root}/{self.api_version}{scope}/{self.resource}"
+
+    @property
+    def query(self) -> dict[str, str]:
+        selector = f"metadata.name={self.name}" if self.name else self.field_selector
+        return {"fieldSelector": selector} if selector else {}
+
+    def __str__(self) -> str:
+        group = self.api_version.rpartition("/")[0]
+        parts = [self.resource, f".{group}" if group else "", f' "{self.name}"' if self.name else ""]
+        return "".join(parts) + (f" in namespace {self.namespace}" if self.namespace else "")
+
+
+class ListMetadata(ApiStruct):
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int = 0
+
+
+class Page(msgspec.Struct, Generic[T]):
+    metadata: ListMetadata
+    items: list[T]
+
+
+class Status(ApiStruct):
+    code: int = 0
+    message: str = ""
+
+
+class Client:
+    def __init__(self, api: Any, default_namespace: str) -> None:
+        self._api = api
+        self.default_namespace = default_namespace
+
+    @asynccontextmanager
+    async def request(
+        self,
+        verb: str,
+        target: Collection,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: object = None,
+        silence: float = _SILENCE_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """`verb` is the RBAC verb, so that a refusal can name the permission."""
+        single = verb in ("get", "update")
+        selector = target.query if verb in ("list", "watch") else {}
+        method, url, headers, _, _ = await self._api.param_serialize(
+            {"create": "POST", "update": "PUT"}.get(verb, "GET"),
+            f"{target.path}/{target.name}" if single else target.path,
+            query_params=list({**selector, **(query or {})}.items()),
+            auth_settings=["BearerToken"],
+        )
+        timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=silence)
+        try:
+            answer = await self._api.call_api(method, url, headers, body, _request_timeout=timeout)
+            async with answer.response as response:
+                if response.status >= 300:
+                    raise await _refusal(verb, target, response)
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            raise ClusterError(f"cannot {verb} {target}: {str(error) or 'the API server is silent'}") from error
+        except msgspec.DecodeError as error:
+            raise ClusterError(f"cannot {verb} {target}: the answer is unreadable: {error}") from error
+
+    async def call(self, verb: str, target: Collection, body: object = None, **query: str) -> dict[str, Any]:
+        async with self.request(verb, target, query=query, body=body) as response:
+            return msgspec.json.decode(await response.read(), type=dict[str, Any])
+
+    async def pages(self, target: Collection, shape: type[T]) -> AsyncIterator[Page[T]]:
+        decoder = json_decoder(Page[shape])  # type: ignore[valid-type]
+        query = {"limit": str(_PAGE_SIZE)}
+        while True:
+            async with self.request("list", target, query=query) as response:
+                page = decoder.decode(await response.read())
+            yield page
+            if not page.metadata.continue_token:
+                return
+            query["continue"] = page.metadata.continue_token
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Client]:
+    """Find credentials as kubectl does: the given file, then KUBECONFIG or ~/.kube/config, then the pod's own."""
+    paths = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: ASYNC240
+    configuration, namespace = Configuration(), "default"
+    try:
+        if kubeconfig or any(map(os.path.exists, paths.split(os.pathsep))):
+            loader = await config.load_kube_config(paths, context, configuration, persist_config=False)
+            namespace = loader.current_context["context"].get("namespace", namespace)
+            # Tokens from exec plugins expire, and the loader renews only those that have.
+            configuration.refresh_api_key_hook = loader.load_and_set
+        elif "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(configuration)
+        else:
+            raise ClusterError(f"there is no kubeconfig at {paths}, and this is not a pod; pass --kubeconfig")
+        api = ApiClient(configuration)
+    except (config.ConfigException, OSError, yaml.YAMLError, TypeError) as error:
+        raise ClusterError(f"cannot use the kubeconfig {paths}: {error}") from error
+    async with api:
+        yield Client(api, namespace)
+
+
+async def _refusal(verb: str, target: Collection, response: aiohttp.ClientResponse) -> ClusterError:
+    try:
+        detail = msgspec.json.decode(await response.read(), type=Status).message
+    except msgspec.DecodeError:
+        detail = response.reason or ""
+    if response.status == 403 and f"cannot {verb} resource" in detail:
+        detail = f"missing RBAC permission to {verb} {target} ({detail})"
+    retry_after = response.headers.get("Retry-After", "")
+    return ClusterError(
+        f"cannot {verb} {target}: {response.status} {detail}",
+        response.status,
+        int(retry_after) if retry_after.isdecimal() else 0,
+    )

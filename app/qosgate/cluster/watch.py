@@ -1,0 +1,132 @@
+"""The one list-and-watch loop, which keeps a copy of some objects current."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+import structlog
+
+from qosgate.cluster.client import Client, ClusterError, Collection, ListMetadata, Status
+from qosgate.pods.pod import Identity, json_decoder
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 10.0
+_HEALTHY_AFTER_SECONDS = 1.0
+_GONE = 410
+
+log = structlog.get_logger()
+
+
+class Identified(Protocol):
+    @property
+    def metadata(self) -> Identity: ...
+
+
+T = TypeVar("T", bound=Identified)
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Versioned(msgspec.Struct):
+    metadata: ListMetadata
+
+
+class Watch(Generic[T]):
+    def __init__(self, target: Collection, shape: type[T], on_change: Callable[[], None] = lambda: None) -> None:
+        self.target = target
+        self.objects: dict[str, dict[str, T]] = {}
+        """By namespace, then name."""
+        self.synced = False
+        self.failing_since: float | None = None
+        self.failures = 0
+        self.error = ""
+        self._shape = shape
+        self._decoder = json_decoder(shape)
+        self._on_change = on_change
+        self._version = ""
+        self._pause = _FIRST_PAUSE_SECONDS
+
+    def get(self, namespace: str, name: str) -> T | None:
+        return self.objects.get(namespace, {}).get(name)
+
+    def is_stale(self, after: float) -> bool:
+        return not self.synced or (self.failing_since is not None and time.monotonic() - self.failing_since > after)
+
+    async def list(self, client: Client) -> None:
+        objects: dict[str, dict[str, T]] = {}
+        async for page in client.pages(self.target, self._shape):
+            for item in page.items:
+                objects.setdefault(item.metadata.namespace, {})[item.metadata.name] = item
+        # Swapped whole, so that no review sees half a list.
+        self.objects, self._version, self.synced = objects, page.metadata.resource_version, True
+        self._on_change()
+
+    async def run(self, client: Client, idle_seconds: float) -> None:
+        while True:
+            try:
+                if not self._version:
+                    await self.list(client)
+                await self._follow(client, idle_seconds)
+            except ClusterError as error:
+                self._note_failure(error)
+                await asyncio.sleep(max(self._pause * random.uniform(0.5, 1), min(error.retry_after, 60)))
+                self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    async def _follow(self, client: Client, idle_seconds: float) -> None:
+        # The server ends a healthy watch before the idle timeout, so that silence means a dead connection.
+        lifetime = max(2, int(idle_seconds * random.uniform(0.6, 0.8)))
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(lifetime),
+        }
+        async with client.request("watch", self.target, query=query, silence=idle_seconds) as response:
+            opened = time.monotonic()
+            # A watch can be accepted and fail at once, so it has to last a moment before it counts.
+            recovery = asyncio.get_running_loop().call_later(_HEALTHY_AFTER_SECONDS, self._note_health)
+            try:
+                async for line in response.content:
+                    self._apply(msgspec.json.decode(line, type=_Event))
+                    await asyncio.sleep(0)  # A burst of events must not hold up reviews.
+            finally:
+                recovery.cancel()
+        if time.monotonic() - opened < _HEALTHY_AFTER_SECONDS:
+            raise ClusterError(f"cannot watch {self.target}: the API server closed the watch at once")
+
+    def _apply(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=Status)
+            raise ClusterError(f"cannot watch {self.target}: {status.code} {status.message}", status.code)
+        if event.type != "BOOKMARK":
+            item = self._decoder.decode(event.object)
+            neighbours = self.objects.setdefault(item.metadata.namespace, {})
+            neighbours[item.metadata.name] = item
+            if event.type == "DELETED":
+                del neighbours[item.metadata.name]
+            if not neighbours:
+                del self.objects[item.metadata.namespace]
+            self._on_change()
+        self._version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version
+
+    def _note_health(self) -> None:
+        if self.error:
+            log.info("watch recovered", resource=self.target.resource)
+        self.failing_since, self.error, self._pause = None, "", _FIRST_PAUSE_SECONDS
+
+    def _note_failure(self, error: ClusterError) -> None:
+        self.failing_since = self.failing_since or time.monotonic()
+        # Only a list proves the server alive again after silence, or in step again after a restore.
+        if error.status not in (403, 429):
+            self._version = ""
+        # 410 is routine: the server has compacted the history that the watch would have resumed from.
+        if error.status != _GONE:
+            self.failures += 1
+            self.error = str(error)
+            log.warning("watch failed", resource=self.target.resource, error=self.error)

@@ -1,0 +1,110 @@
+"""Keeps the self-managed TLS Secret moving through its rotation, and the webhooks trusting what it holds."""
+
+import asyncio
+import base64
+import contextlib
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import structlog
+
+from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.watch import Watch
+from qosgate.pods.pod import ApiStruct, Identity
+from qosgate.tls.rotation import next_step
+from qosgate.tls.serving import ServingCertificate
+
+ROTATE_ANNOTATION = "qosgate.io/rotate"
+
+_REGISTRATION = "admissionregistration.k8s.io/v1"
+_CONFLICT, _NOT_FOUND = 409, 404
+_RETRY_SECONDS = 2.0
+_IDLE_SECONDS = 600.0
+
+log = structlog.get_logger()
+
+
+class _Object(ApiStruct):
+    metadata: Identity
+
+
+class CertificateKeeper:
+    def __init__(
+        self,
+        certificate: ServingCertificate,
+        secret: tuple[str, str],
+        configuration: str,
+        names: Sequence[str],
+        overlap: timedelta,
+    ) -> None:
+        self.problem = "the serving certificate is not published yet"
+        """Empty from the first time that the API server could trust this replica."""
+        self._certificate = certificate
+        self._names = names
+        self._overlap = overlap
+        self._secret = Collection("v1", "secrets", *secret)
+        self._configurations = [
+            Collection(_REGISTRATION, f"{kind}webhookconfigurations", name=configuration)
+            for kind in ("mutating", "validating")
+        ]
+        self._changed = asyncio.Event()
+        self._serving = b""
+        self.watches = [Watch(each, _Object, self._changed.set) for each in (self._secret, *self._configurations)]
+
+    async def run(self, client: Client) -> None:
+        while True:
+            self._changed.clear()
+            try:
+                pause = await self._reconcile(client)
+            except ClusterError as error:
+                pause = _RETRY_SECONDS
+                # A conflict only means that another replica took the same step first.
+                if error.status != _CONFLICT:
+                    self.problem = self.problem and str(error)
+                    log.warning("certificate upkeep failed", error=str(error))
+            await asyncio.sleep(0.1)  # Bounds a tug of war with anything else that writes the caBundle.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), pause)
+
+    async def _reconcile(self, client: Client) -> float:
+        """Take one step, and say how long to wait for the next if nothing changes."""
+        # Read before the Secret: if a newer bundle has been published since, writing these back conflicts.
+        configurations = [await _get_if_present(client, each) for each in self._configurations]
+        secret = await client.call("get", self._secret)
+        data = {key: base64.b64decode(value) for key, value in secret.get("data", {}).items()}
+        bundle = secret.get("data", {}).get("ca.crt")
+        outdated = [
+            (target, configuration)
+            for target, configuration in zip(self._configurations, configurations, strict=True)
+            if any(hook["clientConfig"].get("caBundle") != bundle for hook in configuration.get("webhooks", ()))
+        ]
+        requested = secret["metadata"].get("annotations", {}).get(ROTATE_ANNOTATION, "").encode()
+        now = datetime.now(UTC)
+        wanted = next_step(data, self._names, now, self._overlap, published=not outdated, requested=requested)
+        if wanted != data:
+            secret["data"] = {key: base64.b64encode(value).decode() for key, value in wanted.items()}
+            await client.call("update", self._secret, secret)
+            log.info("TLS Secret advanced", keys=sorted(wanted))
+            return 0
+        if data["tls.crt"] != self._serving:
+            self._certificate.load_pem(data["tls.crt"], data["tls.key"])
+            self._serving = data["tls.crt"]
+            log.info("certificate loaded", expires=self._certificate.expires)
+        for target, configuration in outdated:
+            for hook in configuration["webhooks"]:
+                hook["clientConfig"]["caBundle"] = bundle
+            await client.call("update", target, configuration)
+            log.info("caBundle published", configuration=str(target))
+        self.problem = ""
+        return self._overlap.total_seconds() / 4 if "since" in data else _IDLE_SECONDS
+
+
+async def _get_if_present(client: Client, target: Collection) -> dict[str, Any]:
+    """Deleting the configurations is how qosgate is switched off in an emergency, so their absence is no fault."""
+    try:
+        return await client.call("get", target)
+    except ClusterError as error:
+        if error.status != _NOT_FOUND:
+            raise
+        return {}

@@ -1,0 +1,114 @@
+"""One admission endpoint: the HTTP around a review, with the limits on its size and time."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from starlette.types import Receive, Scope, Send
+
+from qosgate.cluster.facts import ClusterFacts
+from qosgate.pods.namespace import NamespaceFacts, bare_namespace
+from qosgate.webhook.answer import Answer
+from qosgate.webhook.metrics import Metrics
+from qosgate.webhook.review import BadReviewError, Review
+
+# An update holds two objects of up to 3 MiB each, and JSON escapes can make one byte six.
+MAX_BODY_BYTES = 40 << 20
+
+_LARGE_BODY_BYTES = 128 << 10
+_LARGE_BODIES_AT_ONCE = 3
+_BODY_SECONDS = 3.0
+_TOO_LARGE = f"the review is larger than {MAX_BODY_BYTES >> 20} MiB"
+
+
+class LargeReviews:
+    """Few are held in memory at once, and they are judged on a thread so that ordinary reviews go on."""
+
+    def __init__(self) -> None:
+        self.slots = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
+        self.worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="large-reviews")
+
+
+class ReviewEndpoint:
+    """Plain ASGI, because FastAPI's request and response objects would double the cost of a review."""
+
+    def __init__(
+        self,
+        name: str,
+        judge: Callable[[Review, NamespaceFacts], Answer],
+        cluster: ClusterFacts | None,
+        metrics: Metrics,
+        large: LargeReviews,
+    ) -> None:
+        self._name = name
+        self._judge = judge
+        self._cluster = cluster
+        self._metrics = metrics
+        self._latency = metrics.latency.labels(name)
+        self._large = large
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+        try:
+            message = await receive()
+            body = message.get("body", b"")
+            if message.get("more_body") or len(body) > _LARGE_BODY_BYTES:
+                content = await self._answer_in_parts(scope, receive, bytearray(body), message["more_body"])
+            else:
+                content = await self._answer(Review(body), large=False)
+            status, headers = 200, [(b"content-type", b"application/json")]
+        except BadReviewError as error:
+            self._metrics.count_review(self._name, "error", dry_run=False)
+            status, content = error.status, f"{error}\n".encode()
+            headers = [(b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff")]
+        headers.append((b"content-length", b"%d" % len(content)))
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": content})
+        self._latency.observe(time.perf_counter() - started)
+
+    async def _answer_in_parts(self, scope: Scope, receive: Receive, body: bytearray, more: bool) -> bytes:
+        if int(dict(scope["headers"]).get(b"content-length", 0)) > MAX_BODY_BYTES:
+            raise BadReviewError(_TOO_LARGE, 413)
+        more = more and await _read(receive, body, _LARGE_BODY_BYTES)
+        if len(body) <= _LARGE_BODY_BYTES:
+            return await self._answer(Review(body), large=False)
+        async with self._large.slots:
+            if more:
+                await _read(receive, body, MAX_BODY_BYTES)
+            if len(body) > MAX_BODY_BYTES:
+                raise BadReviewError(_TOO_LARGE, 413)
+            review = await asyncio.get_running_loop().run_in_executor(self._large.worker, Review, body)
+            return await self._answer(review, large=True)
+
+    async def _answer(self, review: Review, *, large: bool) -> bytes:
+        request = review.request
+        name = request.namespace or (request.object.metadata.namespace if request.object else "")
+        if self._cluster is None:
+            namespace = bare_namespace(name)
+        else:
+            if not self._cluster.knows(name):
+                await self._cluster.wait_for(name)
+            namespace = self._cluster.about(name)
+        if large:
+            answer = await asyncio.get_running_loop().run_in_executor(
+                self._large.worker, self._judge, review, namespace
+            )
+        else:
+            answer = self._judge(review, namespace)
+        self._metrics.count_review(self._name, answer.result, request.dry_run)
+        return answer.encode()
+
+
+async def _read(receive: Receive, body: bytearray, limit: int) -> bool:
+    """Extend `body` until it ends or passes `limit`, and say whether there is more."""
+    more = True
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            while more and len(body) <= limit:
+                message = await receive()
+                body += message.get("body", b"")
+                more = message.get("more_body", False)
+    except TimeoutError:
+        raise BadReviewError(f"the body did not arrive within {_BODY_SECONDS:g} s", 408) from None
+    return more

@@ -1,0 +1,104 @@
+"""Reading an AdmissionReview."""
+
+import re
+from collections.abc import Callable
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+
+from qosgate.pods.pod import ApiStruct, Pod, from_builtins, json_decoder
+
+T = TypeVar("T")
+
+_LARGEST_LENIENT_BODY = 1 << 20
+_API_SERVER_DEPTH = 10_100  # Go's JSON limit, and the review around the object.
+_KEPT_DEPTH = 50
+_STRING_OR_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?P<open>[{\[])|(?P<close>[}\]])')
+
+
+class BadReviewError(ValueError):
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class GroupKind(ApiStruct):
+    group: str = ""
+    kind: str = ""
+
+
+class UserInfo(ApiStruct):
+    username: str = ""
+
+
+class Request(msgspec.Struct, Generic[T], rename="camel", gc=False):
+    uid: str
+    kind: GroupKind = msgspec.field(default_factory=GroupKind)
+    sub_resource: str = ""
+    operation: str = ""
+    name: str = ""
+    namespace: str = ""
+    user_info: UserInfo = msgspec.field(default_factory=UserInfo)
+    dry_run: bool = False
+    object: T | None = None
+    old_object: T | None = None
+
+
+class _Review(msgspec.Struct, Generic[T], rename="camel", gc=False):
+    api_version: Literal["admission.k8s.io/v1"]
+    kind: Literal["AdmissionReview"]
+    request: Request[T]
+
+
+class Review:
+    """Read as a pod's, which it nearly always is. Any other kind of object reads as a pod with an empty spec."""
+
+    __slots__ = ("_body", "request")
+
+    def __init__(self, body: bytes | bytearray) -> None:
+        self._body = body
+        self.request = self._read(_decode_pod_review)
+
+    def read_as(self, shape: type[T]) -> Request[T]:
+        return self._read(json_decoder(_Review[shape]).decode)  # type: ignore[valid-type]
+
+    def _read(self, decode: Callable[[bytes | bytearray], _Review[T]]) -> Request[T]:
+        try:
+            try:
+                return decode(self._body).request
+            except RecursionError:
+                self._body = _without_deep_values(self._body)
+                return decode(self._body).request
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise BadReviewError(f"not an admission.k8s.io/v1 AdmissionReview: {error!s:.300}") from None
+
+
+_POD_REVIEW = json_decoder(_Review[Pod])
+
+
+def _decode_pod_review(body: bytes | bytearray) -> _Review[Pod]:
+    try:
+        return _POD_REVIEW.decode(body)
+    except msgspec.ValidationError:
+        # Mutation comes before validation, so `containers: null` does arrive.
+        if len(body) > _LARGEST_LENIENT_BODY:
+            raise
+        return from_builtins(msgspec.json.decode(body), _Review[Pod])
+
+
+def _without_deep_values(body: bytes | bytearray) -> bytes:
+    """An author can nest `managedFields` deeper than Python can skip, and must not get past a denial by it."""
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKETS.finditer(body):
+        if token.lastgroup == "open":
+            depth += 1
+            if depth == _KEPT_DEPTH:
+                kept.append(body[start : token.end()])
+                start = len(body)
+            elif depth > _API_SERVER_DEPTH:
+                raise BadReviewError("the review is nested deeper than an API server allows")
+        elif token.lastgroup == "close":
+            if depth == _KEPT_DEPTH:
+                start = token.start()
+            depth -= 1
+    return b"".join([*kept, body[start:]])

@@ -1,0 +1,116 @@
+"""`make demo`: a few pods through qosgate, before and after."""
+
+import base64
+import json
+import signal
+import sys
+import tempfile
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jsonpatch
+
+from testbed.control_plane import ControlPlane, Object
+from testbed.processes import eventually
+from testbed.programs import UnavailableError, program
+from testbed.webhook import Webhook, installed, offline
+
+_ENFORCE = "mode: enforce\nrules: {memoryLimit: {missing: deny}}\n"
+
+
+class Stage(NamedTuple):
+    webhook: Webhook
+    set_policy: Callable[[str], None]
+    admit: Callable[[Object], Object | None]
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        program("etcd"), program("kube-apiserver")
+        set_stage = _with_api_server
+    except UnavailableError as error:
+        print(f"No control plane: {error}\nSending the same reviews straight to the server instead.")
+        set_stage = _without_api_server
+    try:
+        with tempfile.TemporaryDirectory(prefix="qosgate-demo-") as directory, set_stage(Path(directory)) as stage:
+            _play(stage)
+    except KeyboardInterrupt:
+        sys.exit("\nInterrupted, and cleaned up.")
+
+
+def _play(stage: Stage) -> None:
+    web = {"requests": {"cpu": "250m", "memory": "256Mi"}, "limits": {"cpu": "500m", "memory": "512Mi"}}
+    whole = {"cpu": "2", "memory": "1Gi"}
+    print("\n== The default policy audits: nothing changes, and the log says what would")
+    _show(stage, "audited", web)
+    stage.set_policy(_ENFORCE)
+    print(f"\n== The policy is edited to {', '.join(_ENFORCE.splitlines())}")
+    _show(stage, "web", web)
+    _show(stage, "lone-limit", {"requests": {"memory": "64Mi"}, "limits": {"cpu": "1", "memory": "128Mi"}})
+    _show(stage, "database", {"requests": whole, "limits": whole})
+    _show(stage, "leaky", {"requests": {"cpu": "100m", "memory": "64Mi"}})
+
+
+def _show(stage: Stage, name: str, resources: Object) -> None:
+    sent = {"name": "app", "image": "golang:1.25", "resources": resources}
+    metadata = {"namespace": "default", "name": name}
+    admitted = stage.admit({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [sent]}})
+    print(f"{name:<11}sent     {_summary(sent)}")
+    print(f"{'':<11}" + (f"stored   {_summary(admitted['spec']['containers'][0])}" if admitted else "REJECTED"))
+    line = eventually(lambda: stage.webhook.events(pod=name))[0]
+    for finding in line["findings"]:
+        if finding["outcome"] != "changed" or (line["mode"] == "audit" and finding["rule"] == "cpuLimit"):
+            verb = "would" if line["mode"] == "audit" else finding["outcome"]
+            lead = f"{'':<11}{verb:<9}"
+            print(textwrap.fill(finding["message"], 112, initial_indent=lead, subsequent_indent=" " * len(lead)))
+
+
+def _summary(container: Object) -> str:
+    parts = [
+        f"{section} {' '.join(f'{key}={value}' for key, value in values.items())}"
+        for section in ("requests", "limits")
+        if (values := container["resources"].get(section))
+    ]
+    return " | ".join(parts + [f"env {entry['name']}={entry['value']}" for entry in container.get("env", [])])
+
+
+@contextmanager
+def _with_api_server(directory: Path) -> Iterator[Stage]:
+    with ControlPlane(directory / "plane") as plane, installed(directory / "webhook", plane) as webhook:
+        print(f"qosgate is registered, over TLS, with a real kube-apiserver {plane.get('/version')['gitVersion']}.")
+
+        def admit(pod: Object) -> Object | None:
+            response = plane.submit(pod)
+            return None if response.status_code == 403 else dict(response.raise_for_status().json())
+
+        yield Stage(webhook, webhook.set_policy, admit)
+
+
+@contextmanager
+def _without_api_server(directory: Path) -> Iterator[Stage]:
+    with offline(directory, "") as webhook:
+
+        def set_policy(policy: str) -> None:
+            (directory / "policy.yaml").write_text(policy)
+            webhook.wait_for_policy(policy)
+
+        def call(endpoint: str, pod: Object) -> Any:
+            request = {"uid": "demo", "kind": {"kind": "Pod"}, "operation": "CREATE", "object": pod}
+            review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+            return webhook.http.post(endpoint, json=review).raise_for_status().json()["response"]
+
+        def admit(pod: Object) -> Object | None:
+            if patch := call("/mutate", pod).get("patch"):
+                pod = jsonpatch.apply_patch(pod, json.loads(base64.b64decode(patch)))
+            return pod if call("/validate", pod)["allowed"] else None
+
+        yield Stage(webhook, set_policy, admit)
+
+
+if __name__ == "__main__":
+    main()

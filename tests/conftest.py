@@ -1,0 +1,61 @@
+import itertools
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from testbed.control_plane import ControlPlane
+from testbed.programs import UnavailableError, program
+from testbed.webhook import installed
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("QOSGATE_TEST_EXAMPLES", 200)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_namespace_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def need():
+    """The path of a real program. Without it the test is skipped, but never in CI."""
+
+    def find(name):
+        try:
+            return program(name)
+        except UnavailableError as error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(f"NOT TESTED against the real {name}: {error}")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def plane(need, tmp_path_factory):
+    need("etcd"), need("kube-apiserver")
+    with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def webhook(plane, tmp_path_factory):
+    with installed(tmp_path_factory.mktemp("webhook"), plane) as webhook:
+        yield webhook
+
+
+@pytest.fixture(scope="session")
+def minor(plane):
+    return int(plane.get("/version")["minor"])
+
+
+@pytest.fixture
+def namespace(plane):
+    name = f"test-{next(_namespace_numbers)}"
+    plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    return name

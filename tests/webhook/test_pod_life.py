@@ -1,0 +1,114 @@
+"""What happens to a pod after its creation, on a real API server."""
+
+import json
+import time
+
+import pytest
+
+from testbed.processes import eventually
+from tests.builders import ENFORCE, container, first, limit_range, limit_ref, pod, quota, resources, workload
+
+HOSTILE = ENFORCE + "rules: {cpuLimit: {action: forbid}, bounds: {cpu: {maxRequest: 1m}}, qos: {allowed: [BestEffort]}}"
+
+
+@pytest.fixture
+def resize(plane, minor):
+    if minor < 33:
+        pytest.skip("pods/resize is off before 1.33")
+
+    def send(manifest, cpu="", memory=""):
+        change = {"name": "app", "resources": resources(cpu, memory)}
+        return plane.patch(manifest, {"spec": {"containers": [change]}}, "resize")
+
+    return send
+
+
+def test_a_resize_does_not_bring_the_limit_back(plane, webhook, namespace, resize):
+    webhook.set_policy(ENFORCE)
+    stored = plane.create(pod(namespace=namespace))
+    assert first(resize(stored, "300m/1").json())["resources"] == resources("300m", "128Mi/256Mi")
+
+
+@pytest.mark.parametrize("action", ["remove", "forbid"])
+@pytest.mark.parametrize("default", ["100m", "1"])
+def test_nor_does_a_limit_ranges_default(plane, webhook, namespace, resize, default, action):
+    webhook.set_policy(ENFORCE)
+    stored = plane.create(pod(namespace=namespace))
+    plane.create(limit_range(default={"cpu": default}, namespace=namespace))
+    probe = pod(container(cpu=""), name="probe", namespace=namespace)
+    eventually(lambda: "is kept" in plane.submit(probe, dry_run=True).headers.get("warning", ""))
+    webhook.set_policy(f"{ENFORCE}rules: {{cpuLimit: {{action: {action}}}}}")
+    assert first(resize(stored, memory="200Mi").raise_for_status().json())["resources"] == resources(
+        "250m", "200Mi/256Mi"
+    )
+
+
+def test_a_resize_is_held_to_bounds_only_in_what_it_changes(plane, webhook, namespace, resize):
+    webhook.set_policy("")
+    stored = plane.create(pod(namespace=namespace))
+    webhook.set_policy(HOSTILE)
+    assert first(resize(stored, memory="200Mi").json())["resources"] == resources("250m/500m", "200Mi/256Mi")
+    assert resize(stored, "/2").is_success
+    assert "CPU request 300m; request at most 1m" in resize(stored, "300m").json()["message"]
+    webhook.set_policy(ENFORCE)
+    assert first(resize(stored, "/3").json())["resources"]["limits"]["cpu"] == "3"
+
+
+@pytest.mark.parametrize("how", [["apply"], ["apply", "--server-side"]], ids=" ".join)
+def test_applying_a_patched_bare_pod_again_succeeds(plane, webhook, namespace, how):
+    def apply():
+        return plane.kubectl(*how, "-f-", "-ojson", stdin=json.dumps(manifest))
+
+    rules = (
+        "rules: {requests: {defaults: {cpu: 50m}}, memoryLimit: {missing: fromRequest, equalsRequest: raiseRequest}}"
+    )
+    env = [limit_ref("CORES"), {"name": "JAVA_TOOL_OPTIONS", "value": "-ea"}, {"name": "GOGC", "value": "50"}]
+    containers = [container(env=env), container("lone", "/0.5", "1Gi"), {"name": "bare", "image": "x"}]
+    manifest = pod(*containers, namespace=namespace, initContainers=[container("init")])
+    webhook.set_policy(ENFORCE + rules)
+    created = json.loads(apply().stdout)
+    assert "cpu" not in first(created)["resources"]["limits"]
+    for policy in (ENFORCE + rules, "mode: audit", HOSTILE):
+        webhook.set_policy(policy)
+        again = apply()
+        assert again.returncode == 0, again.stderr
+        assert json.loads(again.stdout)["spec"] == created["spec"]
+
+    env[2]["value"] = "a real change, which must not be swallowed"
+    assert "is invalid" in apply().stderr
+
+
+@pytest.mark.parametrize("created_under", ["mode: audit", ENFORCE])
+def test_nothing_else_in_a_pods_life_is_refused(plane, webhook, namespace, created_under):
+    webhook.set_policy(created_under)
+    stored = plane.create(pod(namespace=namespace, metadata={"finalizers": ["example.com/hold"]}))
+    webhook.set_policy(HOSTILE)
+    path = f"/api/v1/namespaces/{namespace}/pods/web"
+    debugger = {"spec": {"ephemeralContainers": [{"name": "debug", "image": "x"}]}}
+
+    assert plane.patch(stored, {"metadata": {"labels": {"a": "b"}}}).json()["spec"] == stored["spec"]
+    assert plane.patch(stored, debugger, "ephemeralcontainers").is_success
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "web"}}
+    assert plane.http.post(f"{path}/eviction", json=eviction).is_success
+    assert plane.patch(stored, {"metadata": {"finalizers": None}}).is_success
+    assert plane.http.get(path).status_code == 404
+
+
+def test_real_controllers_roll_out_once(plane, webhook, namespace, need):
+    def items(path):
+        return plane.get(path.replace("*", f"namespaces/{namespace}"))["items"]
+
+    need("kube-controller-manager")
+    webhook.set_policy(ENFORCE)
+    selector = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "Exists"}]}
+    plane.create(quota("limits.cpu", namespace=namespace, scopeSelector=selector))
+    for kind in ("Deployment", "StatefulSet", "Job"):
+        plane.create(workload(kind, name=kind.lower(), namespace=namespace))
+    plane.create(workload("Deployment", name="counted", namespace=namespace, priorityClassName="system-node-critical"))
+    with plane.controller_manager("deployment,replicaset,statefulset,job"):
+        eventually(lambda: len(items("/api/v1/*/pods")) == 4, 60)
+        time.sleep(2)  # A controller that disliked its pod would make several more in this time.
+    limits = {each["metadata"]["labels"]["app"]: first(each)["resources"]["limits"] for each in items("/api/v1/*/pods")}
+    assert {name for name, values in limits.items() if "cpu" in values} == {"counted"}
+    assert webhook.metric("qosgate_findings_total", namespace=namespace, rule="cpuLimit") == 4
+    assert (len(items("/apis/apps/v1/*/replicasets")), len(items("/apis/apps/v1/*/controllerrevisions"))) == (2, 1)
