@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint lock
+IMAGE ?= localhost/qosgate:0.1.0
+BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v podman || command -v buildah)
+
+.PHONY: install demo lint test test-node test-versions image schema lock
 
 install: .venv/.installed
 
@@ -22,6 +25,20 @@ lint: install
 
 test: lint
 	$(BIN)/pytest
+
+test-node: install
+	testbed/node/run.sh $(BIN)/pytest tests/node
+
+test-versions: install
+	for version in 1.29.4 1.33.4; do \
+	  KUBEBUILDER_ASSETS= QOSGATE_TEST_KUBERNETES=$$version $(BIN)/pytest tests/pods tests/webhook tests/cluster tests/chart || exit; \
+	done
+
+image:
+	$(or $(BUILDER),$(error make image needs Docker, Podman or buildah)) build $(BUILD_FLAGS) --tag $(IMAGE) .
+
+schema: install
+	$(BIN)/python charts/values_schema.py > charts/qosgate/values.schema.json
 
 COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock"
 

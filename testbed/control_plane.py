@@ -47,12 +47,12 @@ class ControlPlane:
         self._flags = flags
         self._port, self._etcd_url = free_port(), f"http://127.0.0.1:{free_port()}"
         self.url = f"https://127.0.0.1:{self._port}"
-        self._tokens = {user: secrets.token_hex(16) for user in _USERS}
+        self.tokens = {user: secrets.token_hex(16) for user in _USERS}
         self._trust = write_certificates(directory)
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        lines = [f"{self._tokens[user]},{user},{user}{group and ','}{group}\n" for user, group in _USERS.items()]
+        lines = [f"{self.tokens[user]},{user},{user}{group and ','}{group}\n" for user, group in _USERS.items()]
         (self.directory / "tokens.csv").write_text("".join(lines))
         peer_url = f"http://127.0.0.1:{free_port()}"
         etcd = [
@@ -89,14 +89,14 @@ class ControlPlane:
         )
 
     def client(self, user: str) -> httpx.Client:
-        headers = {"Authorization": f"Bearer {self._tokens[user]}"}
+        headers = {"Authorization": f"Bearer {self.tokens[user]}"}
         return httpx.Client(base_url=self.url, verify=self._trust, headers=headers, timeout=60, trust_env=False)
 
     def kubeconfig(self, user: str = "admin", *, token: str = "", url: str = "") -> Path:
         cluster = {"server": url or self.url, "certificate-authority": str(self.directory / "ca.crt")}
         config = {
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": token or self._tokens[user]}}],
+            "users": [{"name": user, "user": {"token": token or self.tokens[user]}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
             "current-context": "test",
         }

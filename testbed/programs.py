@@ -1,7 +1,9 @@
-"""Where the real programs come from: KUBEBUILDER_ASSETS, or else conda-forge, cached for the user."""
+"""Where the real programs come from: KUBEBUILDER_ASSETS, or else conda-forge or Debian, cached for the user."""
 
 import asyncio
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -20,9 +22,8 @@ _PACKAGES = {
     "helm": "kubernetes-helm=4.2.0",
     "helm@3": "kubernetes-helm=3.19.0",
     "opa": "opa=1.17.0",
-    "prometheus": "prometheus=2.34.0",
-    "promtool": "prometheus=2.34.0",
 }
+_DEBIAN_PACKAGES = {"prometheus": "prometheus", "promtool": "prometheus"}  # conda-forge's has no promtool.
 
 
 class UnavailableError(Exception):
@@ -32,6 +33,8 @@ class UnavailableError(Exception):
 def program(name: str) -> Path:
     if (assets := os.environ.get("KUBEBUILDER_ASSETS")) and Path(assets, name).exists():
         return Path(assets, name)
+    if name in _DEBIAN_PACKAGES:
+        return Path(shutil.which(name) or _unpack(_DEBIAN_PACKAGES[name]) / "usr/bin" / name)
     package = _PACKAGES[name]
     prefix = CACHE / package.replace("=", "-")
     if not (prefix / ".complete").exists():
@@ -44,8 +47,30 @@ def program(name: str) -> Path:
     return prefix / "bin" / name.partition("@")[0]
 
 
+def _unpack(package: str) -> Path:
+    """Unpacked, not installed, so that no service is registered on the machine."""
+    folder = CACHE / f"debian-{package}"
+    if not (folder / ".complete").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            subprocess.run(["apt-get", "download", package], cwd=folder, check=True, capture_output=True)
+            subprocess.run(["dpkg", "-x", max(folder.glob("*.deb")), folder], check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise UnavailableError(f"{package} is not on PATH, and Debian's cannot be had: {error}") from error
+        (folder / ".complete").touch()
+    return folder
+
+
 async def _install(package: str, prefix: Path) -> None:
     from rattler import VirtualPackage, install, solve
 
     records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
     await install(records, target_prefix=prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    # Fetch everything ahead of a run that has no network, and link it into one folder.
+    folder = Path(sys.argv[1])
+    folder.mkdir()
+    for each in [*_PACKAGES, *_DEBIAN_PACKAGES]:
+        (folder / each).symlink_to(program(each))

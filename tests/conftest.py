@@ -36,11 +36,14 @@ def need():
     return find
 
 
-@pytest.fixture(scope="session")
-def plane(need, tmp_path_factory):
+def _plane(need, tmp_path_factory):
     need("etcd"), need("kube-apiserver")
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
         yield plane
+
+
+plane = pytest.fixture(_plane, scope="session", name="plane")
+own_plane = pytest.fixture(_plane, scope="module", name="own_plane")
 
 
 @pytest.fixture(scope="session")

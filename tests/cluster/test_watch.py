@@ -9,18 +9,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from testbed.control_plane import ControlPlane
 from testbed.processes import eventually
 from testbed.webhook import Webhook
 from tests.builders import ENFORCE, pod, quota, review
 from tests.mock_server import mock_server
-
-
-@pytest.fixture(scope="module")
-def own_plane(need, tmp_path_factory):
-    need("etcd"), need("kube-apiserver")
-    with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
-        yield plane
 
 
 def watching(directory, kubeconfig):

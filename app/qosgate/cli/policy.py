@@ -34,13 +34,7 @@ def show(
     """Print a policy with its defaults filled in."""
     from qosgate import yamldoc
 
-    document = read_policy(file).document
-    shown = document.model_dump(mode="json", by_alias=True, exclude_none=True)
-    # In an override an absent key inherits and a null resets, so overrides are shown as written.
-    shown["overrides"] = [
-        each.model_dump(mode="json", by_alias=True, exclude_unset=True) for each in document.overrides
-    ]
-    typer.echo(yamldoc.dump(shown), nl=False)
+    typer.echo(yamldoc.dump(read_policy(file).document.spelled_out()), nl=False)
 
 
 @app.command()

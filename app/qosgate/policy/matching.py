@@ -6,6 +6,7 @@ the pod, the day) gives its set once and is remembered, so a long policy costs a
 
 import fnmatch
 import hashlib
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ class Policy:
 
     def __init__(self, document: PolicyDocument) -> None:
         self.document = document
-        self.hash = hashlib.sha256(document.model_dump_json().encode()).hexdigest()[:12]
+        self.hash = hashlib.sha256(json.dumps(document.spelled_out(), sort_keys=True).encode()).hexdigest()[:12]
         self.excluded_namespaces = frozenset(document.excluded_namespaces)
         self._overrides = _named("overrides", document.overrides)
         exemptions = _named("exemptions", document.exemptions)

@@ -285,3 +285,8 @@ class PolicyDocument(Settings, _Versioned):
     overrides: list[Override] = []
     """Every override that matches a pod applies, in order. Maps merge and lists replace."""
     exemptions: list[Exemption] = []
+
+    def spelled_out(self) -> dict[str, Any]:
+        """With the defaults filled in, but for overrides, where an absent key inherits and a null resets."""
+        overrides = [each.model_dump(mode="json", by_alias=True, exclude_unset=True) for each in self.overrides]
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True) | {"overrides": overrides}

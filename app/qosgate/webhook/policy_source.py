@@ -1,5 +1,6 @@
 """The policy in force: the last good one that its file or ConfigMap held."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,17 +8,23 @@ import structlog
 
 from qosgate.cluster.client import Collection
 from qosgate.cluster.watch import Watch
-from qosgate.pods.pod import ApiStruct, Identity
+from qosgate.pods.pod import ApiStruct, Metadata
 from qosgate.policy.loading import CONFIGMAP_KEY, PolicyError, load_policy, policy_in_configmap
 from qosgate.policy.matching import Policy
 from qosgate.webhook.answer import Answer, Status
 from qosgate.webhook.review import BadReviewError, Review
 
+_RENDERED_ANNOTATION = "qosgate.io/rendered-sha256"
+_HELM_OWNS_IT = (
+    "qosgate: this edit is in force, but Helm owns the ConfigMap and a rollback or a GitOps sync would undo it; "
+    "copy it into the chart's values, or use existingConfigMap"
+)
+
 log = structlog.get_logger()
 
 
 class ConfigMap(ApiStruct):
-    metadata: Identity
+    metadata: Metadata
     data: dict[str, str] = {}
 
 
@@ -39,13 +46,14 @@ class PolicySource:
         self._load(lambda: load_policy(path.read_bytes()))
 
     def watch_configmap(self, namespace: str, name: str) -> Watch[ConfigMap]:
-        seen: list[ConfigMap | None] = []
+        seen: list[dict[str, str] | None] = []
 
         def reload() -> None:
             configmap = watch.get(namespace, name)
-            if seen == [configmap]:
+            data = configmap.data if configmap else None
+            if seen == [data]:
                 return
-            seen[:] = [configmap]
+            seen[:] = [data]
             if configmap is None:
                 self._refuse(f"the ConfigMap {namespace}/{name} does not exist")
             else:
@@ -69,6 +77,9 @@ class PolicySource:
         except PolicyError as error:
             lines = [f"{CONFIGMAP_KEY} is not a valid policy:", *map(str, error.mistakes)]
             return Answer(request.uid, allowed=False, status=Status("\n  - ".join(lines)))
+        rendered = new.metadata.annotations.get(_RENDERED_ANNOTATION)
+        if rendered and rendered != hashlib.sha256(new.data[CONFIGMAP_KEY].encode()).hexdigest():
+            answer.warnings = [_HELM_OWNS_IT]
         return answer
 
     def _load(self, load: Callable[[], Policy]) -> None:

@@ -1,0 +1,51 @@
+groups:
+  - name: qosgate
+    rules:
+      # The API server's counters appear only with their first failure, which increase() alone would miss.
+      - alert: QosgateFailingOpen
+        expr: >-
+          sum by (name) (
+            increase(apiserver_admission_webhook_fail_open_count{name=~".+[.]qosgate[.]io"}[10m]) > 0
+            or (apiserver_admission_webhook_fail_open_count{name=~".+[.]qosgate[.]io"}
+                unless apiserver_admission_webhook_fail_open_count offset 10m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: The API server could not reach {{ $labels.name }} and went on without it.
+          description: Pods were admitted unpatched or unchecked. `qosgate scan` lists them.
+      - alert: QosgateRefusingPods
+        expr: >-
+          sum by (name) (
+            increase(apiserver_admission_webhook_rejection_count{name=~".+[.]qosgate[.]io", error_type!="no_error"}[10m]) > 0
+            or (apiserver_admission_webhook_rejection_count{name=~".+[.]qosgate[.]io", error_type!="no_error"}
+                unless apiserver_admission_webhook_rejection_count offset 10m)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: Pods are refused because calls to {{ $labels.name }} fail, not because of the policy.
+      - alert: QosgateDown
+        expr: absent(qosgate_policy_info)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of qosgate is running with a policy.
+      - alert: QosgatePolicyRefused
+        expr: max(qosgate_policy_refused) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The stored policy is invalid or gone.
+          description: Running replicas keep the last good one, but a new replica will not become ready.
+      - alert: QosgateCacheStale
+        expr: max by (resource) (qosgate_cache_stale) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: qosgate cannot watch {{ $labels.resource }}.
+          description: Its log says why. Without namespaces, quotas, LimitRanges or HPAs, it keeps every CPU limit.
+      - alert: QosgateCertificateExpiring
+        expr: min(qosgate_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: qosgate's serving certificate expires in {{ $value | humanizeDuration }}.

@@ -1,0 +1,31 @@
+{{- $name := printf "%s-policy" (include "qosgate.name" .) }}
+{{- $text := printf "%s\n" (toYaml (.Values.policy | default dict)) }}
+{{- $live := lookup "v1" "ConfigMap" .Release.Namespace $name }}
+
+{{- /* Helm would overwrite or delete a hand edit without a word. `lookup` is empty in `helm template`. */}}
+{{- with dig "metadata" "annotations" "qosgate.io/rendered-sha256" "" $live }}
+  {{- if eq $.Values.existingConfigMap $name }}
+    {{- fail (printf "existingConfigMap cannot be %s, which this upgrade would delete. Copy it to another name first." $name) }}
+  {{- end }}
+  {{- $liveText := dig "data" "policy.yaml" "" $live }}
+  {{- $successor := $text }}
+  {{- with $.Values.existingConfigMap }}
+    {{- $successor = dig "data" "policy.yaml" "" (lookup "v1" "ConfigMap" $.Release.Namespace .) }}
+  {{- end }}
+  {{- $edit := printf "edit-%s" (sha256sum $liveText | trunc 8) }}
+  {{- if deepEqual (fromYaml $liveText) (fromYaml $successor) }}
+    {{- $text = $liveText }}
+  {{- else if and (ne . (sha256sum $liveText)) (ne $.Values.discardPolicyEdit $edit) }}
+    {{- fail (printf "ConfigMap %s was edited by hand, and this upgrade would undo that. Copy the edit into your values, or into a ConfigMap that you name in existingConfigMap, or drop it with --set discardPolicyEdit=%s (and, in Helm 4, --force-conflicts)." $name $edit) }}
+  {{- end }}
+{{- end }}
+
+{{- if not .Values.existingConfigMap }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "qosgate.metadata" (list . $name) | nindent 2 }}
+  annotations:
+    qosgate.io/rendered-sha256: {{ sha256sum $text | quote }}
+{{ toYaml (dict "data" (dict "policy.yaml" $text)) }}
+{{- end }}

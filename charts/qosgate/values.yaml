@@ -1,0 +1,76 @@
+# Any policy, as in docs/policy.md. It becomes a ConfigMap, and changing it restarts nothing.
+policy:
+  mode: audit
+
+# A ConfigMap of your own in the release's namespace, with the key policy.yaml: the way to go if you tune the
+# policy with `kubectl edit`. Of `policy` above, only excludedNamespaces is then used, for the webhooks' selector.
+existingConfigMap: ""
+
+# An upgrade stops if the chart's own ConfigMap was edited by hand, and gives the value that discards that edit.
+discardPolicyEdit: ""
+
+image:
+  repository: localhost/qosgate
+  tag: "" # The chart's appVersion.
+  digest: "" # Takes the place of the tag.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+webhook:
+  # Fail makes denials binding while qosgate is down, at the price of creating no pods until it is back.
+  failurePolicy: Ignore
+  # Fail here only turns a pod that would have kept its limit into a pod that is refused.
+  mutationFailurePolicy: Ignore
+  timeoutSeconds: 3
+
+tls:
+  mode: selfManaged # Or certManager, or existingSecret.
+  # selfManaged: the wait between the steps of a rotation, in which every API server and replica must catch up.
+  overlapSeconds: 300
+  # certManager: {name, kind, group} of your issuer. By default the chart makes a CA of its own.
+  issuerRef: {}
+  # existingSecret: a Secret with tls.crt and tls.key, and the PEM of the CA that signed it.
+  secretName: ""
+  caBundle: ""
+
+replicas: 2
+port: 8443 # The control plane of a private GKE cluster reaches only 443 and 10250.
+metricsPort: 8080
+hostNetwork: false # For a control plane that cannot reach the pod network.
+drainSeconds: 10 # How long a replica keeps answering after it is told to stop.
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 512Mi # Room for several of the largest reviews at once.
+
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+
+autoscaling:
+  enabled: false
+  maxReplicas: 6 # From `replicas` up.
+  cpuTarget: 500m # A replica is one process, so it cannot use much more than one core.
+
+networkPolicy:
+  enabled: false
+  apiServerCidrs: [] # Who may send reviews. Anybody, if empty.
+  metricsFrom: [] # NetworkPolicy peers that may scrape. Anybody, if empty.
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
