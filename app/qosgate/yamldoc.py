@@ -81,7 +81,11 @@ def load(text: str, *, first_line: int = 1, strict: bool = False) -> list[Any]:
 
 
 def dump(value: Any) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=1 << 20)
+    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=1 << 20)
+
+
+def dump_inline(value: Any) -> str:
+    return yaml.dump([value], Dumper=_Dumper, allow_unicode=True, default_flow_style=True, width=1 << 20).strip()[1:-1]
 
 
 def needs_quotes(text: str) -> bool:

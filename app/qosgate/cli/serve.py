@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qosgate.cli.exits import fail
+from qosgate.cli.exits import fail, namespaced
 
 
 def serve(
@@ -45,8 +45,8 @@ def serve(
     ] = 60,
 ) -> None:
     """Run the admission webhook."""
-    source = _namespaced(policy_configmap, "--policy-configmap") or policy
-    secret = _namespaced(tls_secret, "--tls-secret")
+    source = namespaced(policy_configmap, "--policy-configmap") or policy
+    secret = namespaced(tls_secret, "--tls-secret")
     if source is None or (policy and policy_configmap):
         fail("give either --policy or --policy-configmap")
     if offline and (policy_configmap or kubeconfig or secret):
@@ -67,12 +67,3 @@ def serve(
         Server(options).run()
     except (ClusterError, OSError) as error:
         fail(str(error))
-
-
-def _namespaced(text: str | None, option: str) -> tuple[str, str] | None:
-    if text is None:
-        return None
-    namespace, _, name = text.partition("/")
-    if not namespace or not name or "/" in name:
-        fail(f"{option} takes NAMESPACE/NAME, not {text!r}")
-    return namespace, name

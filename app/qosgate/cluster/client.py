@@ -4,7 +4,9 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
@@ -39,18 +41,19 @@ class Collection:
     resource: str
     namespace: str = ""
     name: str = ""
-    field_selector: str = ""
+    label_selector: str = ""
 
     @property
     def path(self) -> str:
         root = "apis" if "/" in self.api_version else "api"
-        scope = f"/namespaces/{self.namespace}" if self.namespace else ""
+        scope = f"/namespaces/{quote(self.namespace, safe='')}" if self.namespace else ""
         return f"/{root}/{self.api_version}{scope}/{self.resource}"
 
     @property
     def query(self) -> dict[str, str]:
-        selector = f"metadata.name={self.name}" if self.name else self.field_selector
-        return {"fieldSelector": selector} if selector else {}
+        if self.name:
+            return {"fieldSelector": f"metadata.name={self.name}"}
+        return {"labelSelector": self.label_selector} if self.label_selector else {}
 
     def __str__(self) -> str:
         group = self.api_version.rpartition("/")[0]
@@ -94,7 +97,7 @@ class Client:
         selector = target.query if verb in ("list", "watch") else {}
         method, url, headers, _, _ = await self._api.param_serialize(
             {"create": "POST", "update": "PUT"}.get(verb, "GET"),
-            f"{target.path}/{target.name}" if single else target.path,
+            f"{target.path}/{quote(target.name, safe='')}" if single else target.path,
             query_params=list({**selector, **(query or {})}.items()),
             auth_settings=["BearerToken"],
         )
@@ -113,6 +116,14 @@ class Client:
     async def call(self, verb: str, target: Collection, body: object = None, **query: str) -> dict[str, Any]:
         async with self.request(verb, target, query=query, body=body) as response:
             return msgspec.json.decode(await response.read(), type=dict[str, Any])
+
+    async def get_if_present(self, target: Collection) -> dict[str, Any]:
+        try:
+            return await self.call("get", target)
+        except ClusterError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return {}
 
     async def pages(self, target: Collection, shape: type[T]) -> AsyncIterator[Page[T]]:
         decoder = json_decoder(Page[shape])  # type: ignore[valid-type]

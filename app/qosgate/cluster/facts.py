@@ -4,31 +4,31 @@ import asyncio
 import contextlib
 from typing import Any
 
-from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.client import Collection
 from qosgate.cluster.watch import Watch
 from qosgate.pods.autoscaler import Autoscaler
 from qosgate.pods.limitrange import LimitRange
 from qosgate.pods.namespace import NAME_LABEL, Namespace, NamespaceFacts
 from qosgate.pods.quota import Quota
 
+NAMESPACES = Collection("v1", "namespaces")
+LIMIT_RANGES = Collection("v1", "limitranges")
+QUOTAS = Collection("v1", "resourcequotas")
+AUTOSCALERS = Collection("autoscaling/v2", "horizontalpodautoscalers")
+
 _NEW_NAMESPACE_WAIT_SECONDS = 0.5
 _NONE: dict[str, Any] = {}
 
 
 class ClusterFacts:
-    def __init__(self, stale_after: float = 60, namespace: str = "") -> None:
-        """With `namespace`, only that one is read, which needs no cluster-wide permission."""
+    def __init__(self, stale_after: float) -> None:
         self._stale_after = stale_after
         self._namespace_event = asyncio.Event()
-        self._namespaces = Watch(Collection("v1", "namespaces", name=namespace), Namespace, self._wake_waiters)
-        self._limit_ranges = Watch(Collection("v1", "limitranges", namespace), LimitRange)
-        self._quotas = Watch(Collection("v1", "resourcequotas", namespace), Quota)
-        self._autoscalers = Watch(Collection("autoscaling/v2", "horizontalpodautoscalers", namespace), Autoscaler)
+        self._namespaces = Watch(NAMESPACES, Namespace, self._wake_waiters)
+        self._limit_ranges = Watch(LIMIT_RANGES, LimitRange)
+        self._quotas = Watch(QUOTAS, Quota)
+        self._autoscalers = Watch(AUTOSCALERS, Autoscaler)
         self.watches: list[Watch[Any]] = [self._namespaces, self._limit_ranges, self._quotas, self._autoscalers]
-
-    async def read_once(self, client: Client) -> None:
-        for watch in self.watches:
-            await watch.list(client)
 
     def knows(self, namespace: str) -> bool:
         return namespace in self._namespaces.objects.get("", _NONE)

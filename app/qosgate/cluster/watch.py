@@ -58,7 +58,7 @@ class Watch(Generic[T]):
     def is_stale(self, after: float) -> bool:
         return not self.synced or (self.failing_since is not None and time.monotonic() - self.failing_since > after)
 
-    async def list(self, client: Client) -> None:
+    async def _list(self, client: Client) -> None:
         objects: dict[str, dict[str, T]] = {}
         async for page in client.pages(self.target, self._shape):
             for item in page.items:
@@ -71,7 +71,7 @@ class Watch(Generic[T]):
         while True:
             try:
                 if not self._version:
-                    await self.list(client)
+                    await self._list(client)
                 await self._follow(client, idle_seconds)
             except ClusterError as error:
                 self._note_failure(error)

@@ -1,6 +1,7 @@
 """What is known about the namespace that a pod is created in."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import msgspec
 
@@ -32,3 +33,25 @@ class NamespaceFacts(msgspec.Struct, frozen=True, gc=False):
 
 def bare_namespace(name: str) -> NamespaceFacts:
     return NamespaceFacts(name, {NAME_LABEL: name})
+
+
+Constraint = Namespace | LimitRange | Quota | Autoscaler
+
+
+class Surroundings:
+    """Namespaces' facts from a fixed set of objects. Of two with one kind and name, the later counts."""
+
+    def __init__(self, constraints: Iterable[Constraint] = ()) -> None:
+        self._labels: dict[str, dict[str, str]] = {}
+        self._objects: dict[tuple[type, str], dict[str, Any]] = {}
+        for each in constraints:
+            if isinstance(each, Namespace):
+                self._labels[each.metadata.name] = each.metadata.labels
+            else:
+                self._objects.setdefault((type(each), each.metadata.namespace), {})[each.metadata.name] = each
+
+    def about(self, name: str) -> NamespaceFacts:
+        limit_ranges, quotas, autoscalers = (
+            self._objects.get((kind, name), {}).values() for kind in (LimitRange, Quota, Autoscaler)
+        )
+        return NamespaceFacts(name, {**self._labels.get(name, {}), NAME_LABEL: name}, limit_ranges, quotas, autoscalers)

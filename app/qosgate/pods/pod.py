@@ -40,6 +40,7 @@ class OwnerReference(ApiStruct):
 
 class Metadata(Identity):
     generate_name: str = ""
+    creation_timestamp: str | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[OwnerReference] = []
@@ -146,6 +147,7 @@ class PodSpec(ApiStruct):
 
 class PodStatus(ApiStruct):
     qos_class: str = ""
+    phase: str = ""
 
 
 class Pod(ApiStruct):

@@ -1,5 +1,6 @@
 """The objects that make pods, and the way from one to the other."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,6 +13,23 @@ class WorkloadKind(NamedTuple):
     template_path: tuple[str, ...]
     pod_owner: tuple[str, str] | None
     """The apiVersion and kind of the controller that its pods will name."""
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/v1" if self.group else "v1"
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    kind: str
+    namespace: str
+    name: str
+    pod: Pod
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
 
 
 _TEMPLATE = ("spec", "template")

@@ -24,6 +24,7 @@ Mode = Literal["audit", "warn", "enforce"]
 RuleName = Literal["requests", "memoryLimit", "cpuLimit", "runtimes", "bounds", "qos"]
 Runtime = Literal["go", "jvm", "dotnet", "none", "cgroup"]
 
+GROUP_KIND_PATTERN = r"[A-Z][A-Za-z0-9]*(\.[a-z0-9][-a-z0-9.]*)?"
 _QUANTITY_PATTERN = r"^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
 _SMALLEST_MEMORY = 1_000_000 * UNIT
 
@@ -42,7 +43,7 @@ def _cpu(written: object) -> Quantity:
     return quantity
 
 
-def _memory(written: object) -> Quantity:
+def memory_quantity(written: object) -> Quantity:
     quantity = _positive(written)
     if quantity < _SMALLEST_MEMORY:
         raise ValueError(f"{quantity} is only {quantity / UNIT:g} bytes; megabytes are written as 64Mi or 64M")
@@ -76,15 +77,13 @@ _SPELLED = (
     WithJsonSchema({"type": ["string", "number"], "pattern": _QUANTITY_PATTERN, "exclusiveMinimum": 0}),
 )
 Cpu = Annotated[Quantity, PlainValidator(_cpu), *_SPELLED]
-Memory = Annotated[Quantity, PlainValidator(_memory), *_SPELLED]
+Memory = Annotated[Quantity, PlainValidator(memory_quantity), *_SPELLED]
 Ratio = Annotated[Quantity, PlainValidator(_ratio), *_SPELLED]
 NamespaceName = Annotated[
     str, *_text("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace's name; for a pattern, use an exemption")
 ]
 NameGlob = Annotated[str, *_text(r"[-a-z0-9*?!\[\]]+", "a lower-case name or a glob such as team-*")]
-GroupKind = Annotated[
-    str, *_text(r"[A-Z][A-Za-z0-9]*(\.[a-z0-9][-a-z0-9.]*)?", "Kind.group, such as Cluster.postgresql.cnpg.io")
-]
+GroupKind = Annotated[str, *_text(GROUP_KIND_PATTERN, "Kind.group, such as Cluster.postgresql.cnpg.io")]
 
 
 class Section(BaseModel):

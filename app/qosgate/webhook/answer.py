@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from qosgate.plaintext import printable
 from qosgate.policy.decision import Decision, Finding, quoted
 
 MOST_FINDINGS = 500
@@ -82,5 +83,5 @@ def _within_budget(lines: Iterable[str]) -> list[str]:
             dropped += 1
         else:
             # The API server drops a warning that holds a control character.
-            kept.append(line if line.isprintable() else ascii(line)[1:-1])
+            kept.append(printable(line))
     return [*kept, f"qosgate: and {dropped} more; `qosgate check` lists them all"] if dropped else kept

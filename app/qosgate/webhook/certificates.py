@@ -5,7 +5,7 @@ import base64
 import contextlib
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from http import HTTPStatus
 
 import structlog
 
@@ -18,7 +18,6 @@ from qosgate.tls.serving import ServingCertificate
 ROTATE_ANNOTATION = "qosgate.io/rotate"
 
 _REGISTRATION = "admissionregistration.k8s.io/v1"
-_CONFLICT, _NOT_FOUND = 409, 404
 _RETRY_SECONDS = 2.0
 _IDLE_SECONDS = 600.0
 
@@ -60,7 +59,7 @@ class CertificateKeeper:
             except ClusterError as error:
                 pause = _RETRY_SECONDS
                 # A conflict only means that another replica took the same step first.
-                if error.status != _CONFLICT:
+                if error.status != HTTPStatus.CONFLICT:
                     self.problem = self.problem and str(error)
                     log.warning("certificate upkeep failed", error=str(error))
             await asyncio.sleep(0.1)  # Bounds a tug of war with anything else that writes the caBundle.
@@ -70,7 +69,8 @@ class CertificateKeeper:
     async def _reconcile(self, client: Client) -> float:
         """Take one step, and say how long to wait for the next if nothing changes."""
         # Read before the Secret: if a newer bundle has been published since, writing these back conflicts.
-        configurations = [await _get_if_present(client, each) for each in self._configurations]
+        # They may be absent: deleting them is how qosgate is switched off in an emergency.
+        configurations = [await client.get_if_present(each) for each in self._configurations]
         secret = await client.call("get", self._secret)
         data = {key: base64.b64decode(value) for key, value in secret.get("data", {}).items()}
         bundle = secret.get("data", {}).get("ca.crt")
@@ -98,13 +98,3 @@ class CertificateKeeper:
             log.info("caBundle published", configuration=str(target))
         self.problem = ""
         return self._overlap.total_seconds() / 4 if "since" in data else _IDLE_SECONDS
-
-
-async def _get_if_present(client: Client, target: Collection) -> dict[str, Any]:
-    """Deleting the configurations is how qosgate is switched off in an emergency, so their absence is no fault."""
-    try:
-        return await client.call("get", target)
-    except ClusterError as error:
-        if error.status != _NOT_FOUND:
-            raise
-        return {}

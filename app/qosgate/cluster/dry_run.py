@@ -1,0 +1,48 @@
+"""Asks the API server about a would-be pod: the only way to find another policy that demands CPU limits."""
+
+import copy
+from typing import Any
+
+from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.pods.blocks import blocks_of
+from qosgate.pods.pod import CPU, Pod, from_builtins
+from qosgate.pods.workloads import Workload
+from qosgate.policy.decision import Decision, Finding
+from qosgate.policy.edits import apply_edits, spec_edits
+
+_REFUSALS = (400, 403, 422)
+_KEPT_METADATA = ("labels", "annotations", "ownerReferences")
+
+
+async def try_patched(client: Client, workload: Workload, decision: Decision) -> Finding | None:
+    """Nothing is stored: both the pod as it runs and the patched one are sent with `dryRun=All`."""
+    pods = Collection("v1", "pods", workload.namespace)
+    running = await client.get_if_present(Collection("v1", "pods", workload.namespace, workload.pod.metadata.name))
+    if not running or from_builtins(running, Pod).spec != workload.pod.spec:
+        return Finding("pod", "warned", "not-tried", None, "the pod changed before its dry run; scan again")
+    metadata = {key: running["metadata"][key] for key in _KEPT_METADATA if key in running["metadata"]}
+    running["spec"].pop("ephemeralContainers", None)
+    unpatched = {"metadata": {**metadata, "generateName": f"{running['metadata']['name'][:50].rstrip('.')}-"}}
+    unpatched["spec"] = running["spec"]
+    patched = copy.deepcopy(unpatched)
+    apply_edits(patched["spec"], spec_edits(decision.changes))
+
+    answer = await _submit(client, pods, patched)
+    if isinstance(answer, Pod):
+        freed = {block.name for block in decision.blocks if CPU not in block.limits}
+        if any(block.name in freed and block.limits.get(CPU) for block in blocks_of(answer.spec)):
+            return Finding("pod", "warned", "dry-run", None, "in a dry run, something put a CPU limit back")
+        return None
+    if isinstance(await _submit(client, pods, unpatched), Pod):
+        return Finding("pod", "denied", "dry-run", None, f"a dry run refuses the pod only once it is patched: {answer}")
+    return Finding("pod", "warned", "refused-by-cluster", None, f"a dry run refuses the pod, patched or not: {answer}")
+
+
+async def _submit(client: Client, pods: Collection, pod: dict[str, Any]) -> Pod | str:
+    """The pod as it would be stored, or why it would not be."""
+    try:
+        return from_builtins(await client.call("create", pods, pod, dryRun="All"), Pod)
+    except ClusterError as error:
+        if error.status not in _REFUSALS or "missing RBAC permission" in str(error):
+            raise
+        return str(error).partition(": ")[2]

@@ -1,0 +1,92 @@
+"""One-off, read-only looks at a cluster, for the commands."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import replace
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.facts import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
+from qosgate.pods.autoscaler import Autoscaler
+from qosgate.pods.limitrange import LimitRange
+from qosgate.pods.namespace import Constraint, Namespace
+from qosgate.pods.pod import ApiStruct, Metadata, Pod, from_builtins
+from qosgate.pods.quota import Quota
+from qosgate.pods.workloads import WORKLOAD_KINDS, Workload, pod_of, workload_of
+
+T = TypeVar("T")
+Progress = Callable[[int, int | None], None]
+"""Told how many are done, and how many there are if that is known."""
+
+_FINISHED = ("Succeeded", "Failed")
+_POLICY_OPTION = "--policy-configmap="
+
+
+class _Owned(ApiStruct):
+    metadata: Metadata
+
+
+async def read_all(client: Client, target: Collection, shape: type[T]) -> list[T]:
+    return [item async for page in client.pages(target, shape) for item in page.items]
+
+
+async def read_constraints(client: Client, namespaces: Iterable[str]) -> list[Constraint]:
+    """The name "" stands for every namespace. Named ones need no cluster-wide permission."""
+    found: list[Constraint] = []
+    for name in namespaces:
+        if not name:
+            found += await read_all(client, NAMESPACES, Namespace)
+        elif namespace := await client.get_if_present(replace(NAMESPACES, name=name)):
+            found.append(from_builtins(namespace, Namespace))
+        found += await read_all(client, replace(LIMIT_RANGES, namespace=name), LimitRange)
+        found += await read_all(client, replace(QUOTAS, namespace=name), Quota)
+        found += await read_all(client, replace(AUTOSCALERS, namespace=name), Autoscaler)
+    return found
+
+
+async def running_pods(client: Client, namespace: str, progress: Progress) -> AsyncIterator[Workload]:
+    """Every pod that has not finished, under the name of its workload."""
+    cron_jobs = {
+        (job.metadata.namespace, job.metadata.name): owner.name
+        for job in await read_all(client, Collection("batch/v1", "jobs", namespace), _Owned)
+        if (owner := job.metadata.controller) and owner.kind == "CronJob"
+    }
+    done = 0
+    # Finished pods are skipped here, because with a field selector the server does not say how many remain.
+    async for page in client.pages(Collection("v1", "pods", namespace), Pod):
+        for pod in page.items:
+            if pod.status and pod.status.phase in _FINISHED:
+                continue
+            pod.metadata.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+            kind, name = workload_of(pod.metadata)
+            if kind == "Job" and (cron_job := cron_jobs.get((pod.metadata.namespace, name))):
+                kind, name = "CronJob", cron_job
+            yield Workload(kind, pod.metadata.namespace, name, pod)
+        done += len(page.items)
+        progress(done, done + page.metadata.remaining_item_count)
+
+
+async def read_workload(client: Client, kind: str, namespace: str, name: str) -> Workload:
+    manifest = await client.call(
+        "get", Collection(WORKLOAD_KINDS[kind].api_version, f"{kind.lower()}s", namespace, name)
+    )
+    return Workload(kind, namespace, name, pod_of(kind, manifest))
+
+
+async def installed_policy(client: Client) -> tuple[str, str] | None:
+    """The namespace and name of the ConfigMap that the chart's Deployment reads, if there is exactly one."""
+    deployments = Collection("apps/v1", "deployments", label_selector="app.kubernetes.io/name=qosgate")
+    try:
+        manifests = await read_all(client, deployments, dict[str, Any])
+    except ClusterError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return None
+    names = {
+        argument.removeprefix(_POLICY_OPTION)
+        for manifest in manifests
+        for container in pod_of("Deployment", manifest).spec.containers
+        for argument in container.args
+        if argument.startswith(_POLICY_OPTION)
+    }
+    return names.pop().partition("/")[::2] if len(names) == 1 else None

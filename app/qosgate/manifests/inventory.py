@@ -1,0 +1,146 @@
+"""What a set of files holds: workloads, the objects that constrain them, and what could not be read."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from qosgate import yamldoc
+from qosgate.manifests.documents import TEMPLATE_ADVICE, documents_in
+from qosgate.manifests.sources import Source, Unread, read_sources
+from qosgate.pods.autoscaler import Autoscaler
+from qosgate.pods.limitrange import LimitRange
+from qosgate.pods.namespace import Constraint, Namespace
+from qosgate.pods.pod import Metadata, from_builtins
+from qosgate.pods.quota import Quota
+from qosgate.pods.workloads import WORKLOAD_KINDS, Workload, pod_of
+from qosgate.policy.edits import Path
+
+_CONSTRAINTS: dict[str, type[Constraint]] = {
+    "Namespace": Namespace,
+    "LimitRange": LimitRange,
+    "ResourceQuota": Quota,
+    "HorizontalPodAutoscaler": Autoscaler,
+}
+_API_VERSIONS: dict[str, tuple[str, ...]] = {
+    **{kind: (each.api_version,) for kind, each in WORKLOAD_KINDS.items()},
+    **dict.fromkeys(_CONSTRAINTS, ("v1",)),
+    "HorizontalPodAutoscaler": ("autoscaling/v2", "autoscaling/v1"),
+}
+_KINDS_BY_LOWER_CASE = {kind.lower(): kind for kind in _API_VERSIONS}
+_PROBLEM_AND_PATH = re.compile(r"(.*?)(?: - at `\$([^`]*)`)?", re.DOTALL)
+_PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a workload is written: its document's span in the source, and its path in that document."""
+
+    source: Source
+    start: int
+    end: int
+    path: Path
+
+
+@dataclass
+class Inventory:
+    workloads: list[tuple[Workload, Place]] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+
+
+def take_inventory(paths: Iterable[str], default_namespace: str) -> Inventory:
+    inventory = Inventory()
+    for source in read_sources(paths):
+        if isinstance(source, Unread):
+            inventory.unread.append(source)
+            continue
+        inventory.sources.append(source)
+        for document in documents_in(source):
+            if isinstance(document, Unread):
+                inventory.unread.append(document)
+                continue
+            for path, manifest in _objects(document.value, ()):
+                try:
+                    found = _read(manifest, source.name, default_namespace)
+                except yamldoc.YamlError as error:
+                    inventory.unread.append(Unread(source.name, error.line, error.problem))
+                    continue
+                if isinstance(found, Workload):
+                    inventory.workloads.append((found, Place(source, document.start, document.end, path)))
+                elif found is not None:
+                    inventory.constraints.append(found)
+    return inventory
+
+
+def _objects(value: Any, path: Path) -> Iterator[tuple[Path, yamldoc.Mapping]]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _objects(item, (*path, index))
+    elif isinstance(value, yamldoc.Mapping):
+        kind, items = str(value.get("kind")), value.get("items")
+        if not (kind.endswith("List") and isinstance(items, list)):
+            yield path, value
+            return
+        # The items of a PodList, as the API server sends it, do not repeat their kind.
+        for item in items:
+            if kind != "List" and isinstance(item, dict) and "kind" not in item:
+                item.update(kind=kind.removesuffix("List"), apiVersion=value.get("apiVersion"))
+        yield from _objects(items, (*path, "items"))
+
+
+def _read(manifest: yamldoc.Mapping, file: str, default_namespace: str) -> Workload | Constraint | None:
+    """None for an object of another kind, or YAML that is not Kubernetes' at all."""
+    kind = _kind(manifest)
+    if kind is None:
+        return None
+    where: Path = ("metadata",)
+    try:
+        metadata = from_builtins(manifest.get("metadata") or {}, Metadata)
+        namespace = metadata.namespace or default_namespace
+        if kind in _CONSTRAINTS:
+            where = ()
+            constraint: Constraint = from_builtins(manifest, _CONSTRAINTS[kind])
+            constraint.metadata.namespace = namespace
+            return constraint
+        where = WORKLOAD_KINDS[kind].template_path
+        pod = pod_of(kind, manifest)
+    except msgspec.ValidationError as error:
+        raise _located(str(error), manifest, where) from None
+    if any("{{" in text for text in (metadata.name, namespace, *(each.image for each in pod.spec.containers))):
+        raise yamldoc.YamlError(manifest.line, TEMPLATE_ADVICE)
+    return Workload(kind, namespace, metadata.name or metadata.generate_name, pod, file, manifest.line)
+
+
+def _kind(manifest: yamldoc.Mapping) -> str | None:
+    written, api_version = manifest.get("kind"), manifest.get("apiVersion")
+    if written is None and api_version is not None and "spec" in manifest and "metadata" in manifest:
+        raise yamldoc.YamlError(manifest.line, "the object has no kind")
+    kind = _KINDS_BY_LOWER_CASE.get(str(written).lower())
+    is_custom = "." in str(api_version).rpartition("/")[0]
+    if kind is None or is_custom or not (api_version or "spec" in manifest):
+        return None
+    if written != kind or api_version not in _API_VERSIONS[kind]:
+        expected = f"apiVersion: {_API_VERSIONS[kind][0]} and kind: {kind}"
+        raise yamldoc.YamlError(manifest.line, f"{written} in {api_version!s:.40} is not served; it takes {expected}")
+    return kind
+
+
+def _located(message: str, manifest: yamldoc.Mapping, where: Path) -> yamldoc.YamlError:
+    """Turn the decoder's "problem - at `$.path`" into a line and the path from the object's root."""
+    problem, dotted = _PROBLEM_AND_PATH.fullmatch(message).groups("")  # type: ignore[union-attr]
+    line, value = manifest.line, manifest
+    for step in (*where, *(key or int(index) for key, index in _PATH_STEP.findall(dotted))):
+        try:
+            value = value[step]  # type: ignore[index]
+        except (LookupError, TypeError):
+            break
+        line = getattr(value, "line", line)
+    if "{{" in problem:
+        return yamldoc.YamlError(line, TEMPLATE_ADVICE)
+    path = "".join(f".{step}" for step in where) + dotted.replace("[...]", "")
+    hint = "; put it in quotes" if re.fullmatch("Expected `str`, got `(int|float|bool)`", problem) else ""
+    return yamldoc.YamlError(line, f"{path.lstrip('.') or 'the object'}: {problem}{hint}")

@@ -1,0 +1,128 @@
+"""A cluster's pods, judged one at a time and folded into workloads."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from qosgate.pods.namespace import NamespaceFacts, Surroundings
+from qosgate.pods.pod import Pod
+from qosgate.pods.workloads import Workload
+from qosgate.policy.decision import Decision, Finding
+from qosgate.policy.engine import evaluate
+from qosgate.policy.matching import Policy
+from qosgate.policy.preview import GRAVEST_FIRST, Preview, gravest, preview
+from qosgate.policy.record import as_submitted, read_record
+from qosgate.policy.releases import Releases, limits_left
+from qosgate.policy.schema import Mode
+
+_BLOCKERS = {"quota": "ResourceQuota", "limit-range": "LimitRange", "conflict": "conflicting overrides"}
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """What another policy would do differently to a pod that is submitted anew."""
+
+    modes: tuple[Mode, Mode]
+    allowed: tuple[bool, bool]
+    lost: list[Finding]
+    gained: list[Finding]
+
+
+@dataclass(slots=True)
+class Row:
+    preview: Preview
+    """Of the pod that fares worst, with the findings of all."""
+    pod_names: list[str] = field(default_factory=list)
+    patched: int = 0
+    unpatched: int = 0
+    """Pods that enforcing would change."""
+    difference: Difference | None = None
+
+
+@dataclass(slots=True)
+class NamespaceTotals:
+    workloads: int = 0
+    qos_before: Counter[str] = field(default_factory=Counter)
+    qos_after: Counter[str] = field(default_factory=Counter)
+    limits_removed: int = 0
+    limits_kept: int = 0
+
+
+class Survey:
+    def __init__(
+        self, policy: Policy, surroundings: Surroundings, now: datetime, against: Policy | None = None
+    ) -> None:
+        self.policy = policy
+        self.surroundings = surroundings
+        self.now = now
+        self.against = against
+        self.namespaces: dict[str, NamespaceTotals] = {}
+        self.releases: Counter[str] = Counter()
+        self._rows: dict[tuple[str, str, str], Row] = {}
+        self._releases = Releases(policy, now)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for _, row in sorted(self._rows.items())]
+
+    def add(self, workload: Workload) -> None:
+        """`workload` stands for one of its pods here."""
+        pod, facts = workload.pod, self.surroundings.about(workload.namespace)
+        judged = preview(workload, self.policy, facts, self.now)
+        totals = self.namespaces.setdefault(workload.namespace, NamespaceTotals())
+        key = workload.namespace, workload.kind, workload.name
+        if (row := self._rows.get(key)) is None:
+            row = self._rows[key] = Row(judged)
+            totals.workloads += 1
+        else:
+            row.preview = _merged(row.preview, judged)
+        record = read_record(pod)
+        row.pod_names.append(pod.metadata.name)
+        row.patched += record is not None
+        row.unpatched += bool(judged.decision.changes)
+        totals.qos_before[judged.decision.qos_before] += 1
+        totals.qos_after[judged.decision.qos_after] += 1
+        totals.limits_removed += sum(finding.reason == "removed" for finding in judged.findings)
+        totals.limits_kept += limits_left(judged.decision)
+        self.releases.update(dict(self._releases.for_pod(pod, judged.decision, facts)))
+        if self.against is not None and row.difference is None:
+            row.difference = self._compare(as_submitted(pod, record) if record else pod, self.against, facts)
+
+    def blockers(self) -> dict[str, Counter[str]]:
+        """By namespace: what stands in the way of enforcing, and for how many workloads."""
+        found: dict[str, Counter[str]] = {name: Counter() for name in self.namespaces}
+        for row in self._rows.values():
+            found[row.preview.workload.namespace].update(set(_blockers(row.preview.findings)))
+        return found
+
+    def _compare(self, pod: Pod, against: Policy, facts: NamespaceFacts) -> Difference | None:
+        old, new = (evaluate(pod, policy, facts, self.now) for policy in (self.policy, against))
+        before, after = _effects(old), _effects(new)
+        if before.keys() == after.keys() and (old.mode == new.mode or not after):
+            return None
+        return Difference(
+            (old.mode, new.mode),
+            (not old.denials, not new.denials),
+            [finding for finding in before if finding not in after],
+            [finding for finding in after if finding not in before or old.mode != new.mode],
+        )
+
+
+def _effects(decision: Decision) -> dict[Finding, None]:
+    return dict.fromkeys(finding for finding in decision.findings if finding.outcome != "exempt")
+
+
+def _merged(one: Preview, other: Preview) -> Preview:
+    worse = min(one, other, key=lambda each: [*GRAVEST_FIRST, None].index(gravest(each.decision.findings)))
+    return Preview(worse.workload, worse.decision, list(dict.fromkeys([*one.findings, *other.findings])))
+
+
+def _blockers(findings: Iterable[Finding]) -> Iterable[str]:
+    for finding in findings:
+        if finding.reason == "dry-run":
+            yield "another admission policy"
+        elif finding.outcome == "denied":
+            yield f"denials by {finding.rule}"
+        elif finding.rule in ("cpuLimit", "policy") and finding.reason in _BLOCKERS:
+            yield _BLOCKERS[finding.reason]

@@ -1,0 +1,1 @@
+"""Each format is one function from a result to text."""
