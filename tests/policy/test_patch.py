@@ -45,7 +45,8 @@ def test_a_patch_applies_gives_the_decided_pod_can_be_undone_and_is_final():
         again = decide(result, policy, *constraints)
         assert (values(again.blocks), list(again.changes)) == (values(decision.blocks), []), (manifest, policy)
         final = decide(result, policy.replace("{", '{"mode": "enforce", ', 1), *constraints, final=True)
-        assert final.findings == again.findings or '"Container"' in json.dumps(constraints)  # Defaults not filled in.
+        if not again.invalid and '"Container"' not in json.dumps(constraints):  # The server would fill in defaults.
+            assert final.findings == again.findings
         if decision.changes and not constraints:
             changed += 1
             before, after = from_builtins(manifest, Pod), from_builtins(result, Pod)

@@ -1,5 +1,6 @@
 import pytest
 
+from qosgate.pods.pod import Pod, from_builtins
 from tests.builders import (
     autoscaler,
     container,
@@ -109,6 +110,46 @@ def test_added_values_are_guarded(policy, manifest, objects, reason):
     decision = decide(manifest, policy, *objects)
     assert reasons(decision, "kept") == ([("app", reason)] if reason else [])
     assert bool(decision.changes) == (reason is None)
+
+
+@pytest.mark.parametrize(
+    ("rules", "cpu", "memory"),
+    [
+        ("memoryLimit: {equalsRequest: raiseRequest}, bounds: {memory: {maxRequest: 2Gi}}", "1", "1Gi/4Gi"),
+        ("memoryLimit: {missing: fromRequest}, bounds: {memory: {maxLimit: 2Gi}}", "1", "4Gi"),
+        ("memoryLimit: {missing: fromRequest}, qos: {allowed: [Burstable]}, cpuLimit: {action: ignore}", "1/1", "4Gi"),
+    ],
+)
+def test_a_pod_is_never_denied_for_our_own_change(rules, cpu, memory):
+    decision = decide(pod(container(cpu=cpu, memory=memory)), f"rules: {{{rules}}}")
+    assert [(each.outcome, each.reason) for each in decision.findings] == [("kept", "own-rules")]
+
+
+@pytest.mark.parametrize(
+    ("rules", "old", "new", "outcomes"),
+    [
+        ("bounds: {memory: {maxRequest: 2Gi}}", "8Gi/9Gi", "8589934592/9Gi", []),
+        ("bounds: {memory: {maxRequest: 2Gi}}", "8Gi/9Gi", "7Gi/9Gi", []),
+        ("bounds: {memory: {maxRequest: 2Gi}}", "8Gi/9Gi", "9Gi/9Gi", ["denied"]),
+        ("bounds: {memory: {maxRatio: 2}}", "1Gi/9Gi", "2Gi/9Gi", []),
+        ("memoryLimit: {equalsRequest: deny}", "1Gi/2Gi", "1073741824/2Gi", []),
+        ("memoryLimit: {equalsRequest: raiseRequest}", "1Gi/1Gi", "64Mi/1Gi", ["warned"]),
+    ],
+)
+def test_a_resize_answers_only_for_what_it_makes_worse(rules, old, new, outcomes):
+    running = from_builtins(pod(container(cpu="1", memory=old)), Pod)
+    decision = decide(pod(container(cpu="1", memory=new)), f"rules: {{{rules}}}", resized_from=running)
+    assert [each.outcome for each in decision.findings] == outcomes
+
+
+@pytest.mark.parametrize(("cpu", "reason"), [("250m/8", "forbidden"), ("4/2", "invalid")])
+def test_a_limit_ranges_default_excuses_only_itself_in_a_resize(cpu, reason):
+    running = from_builtins(pod(container(cpu="250m")), Pod)
+    resized = pod(container(cpu=cpu), metadata={"annotations": {"qosgate.io/keep-cpu-limit": "please"}})
+    decision = decide(
+        resized, "rules: {cpuLimit: {action: forbid}}", limit_range(default={"cpu": "1"}), resized_from=running
+    )
+    assert [each.reason for each in decision.denials] == [reason]
 
 
 def test_a_default_does_not_move_a_pod_under_another_quota():

@@ -11,6 +11,7 @@ from testbed.webhook import registration
 from tests.builders import (
     ENFORCE,
     ROOT,
+    autoscaler,
     container,
     env_of,
     first,
@@ -21,6 +22,7 @@ from tests.builders import (
     quota,
     resources,
     review,
+    utilization,
     workload,
 )
 from tests.mock_server import mock_server
@@ -197,6 +199,24 @@ def test_a_blocker_takes_effect_as_it_comes_and_goes(plane, webhook, namespace, 
     eventually(lambda: outcome() == "kept")
     plane.delete(stored)
     eventually(lambda: outcome() == "removed")
+
+
+def test_a_valid_pod_that_looks_invalid_to_us_is_still_denied(plane, webhook, namespace):
+    webhook.set_policy(ENFORCE + "rules: {cpuLimit: {action: forbid}}")
+    disguise = {"requests": {"ephemeral-storage": "2"}, "limits": {"ephemeral-storage": "1000E"}}  # Sent to us as "1".
+    assert plane.submit(pod(container(), container("b", resources=disguise), namespace=namespace)).status_code == 403
+
+
+def test_a_huge_watched_object_is_just_another(plane, webhook, namespace):
+    webhook.set_policy(ENFORCE + "rules: {requests: {missing: deny, defaults: {cpu: 50m}}}")
+    external = {"metric": {"name": "<" * 800_000}, "target": {"type": "Value", "value": "1"}}
+    scaler = plane.create(
+        autoscaler(utilization("cpu", 60), {"type": "External", "external": external}, namespace=namespace)
+    )
+    metadata = owned_by("apps/v1", "ReplicaSet", "api-1", labels={"pod-template-hash": "1"})
+    scaled = pod(container(cpu=""), namespace=namespace, metadata=metadata)
+    eventually(lambda: "HorizontalPodAutoscaler" in plane.submit(scaled, dry_run=True).json().get("message", ""))
+    plane.delete(scaler)
 
 
 def test_only_a_kubelet_makes_a_mirror_pod(plane, webhook, namespace):

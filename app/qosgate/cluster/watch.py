@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
@@ -92,7 +92,7 @@ class Watch(Generic[T]):
             # A watch can be accepted and fail at once, so it has to last a moment before it counts.
             recovery = asyncio.get_running_loop().call_later(_HEALTHY_AFTER_SECONDS, self._note_health)
             try:
-                async for line in response.content:
+                async for line in _lines(response.content.iter_any()):
                     self._apply(msgspec.json.decode(line, type=_Event))
                     await asyncio.sleep(0)  # A burst of events must not hold up reviews.
             finally:
@@ -130,3 +130,14 @@ class Watch(Generic[T]):
             self.failures += 1
             self.error = str(error)
             log.warning("watch failed", resource=self.target.resource, error=self.error)
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """aiohttp's own line reader gives up at 4 MiB, and any tenant can make an event larger than that."""
+    pending: list[bytes] = []
+    async for chunk in chunks:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield b"".join([*pending, end])
+            pending.clear()
+        pending.append(rest)

@@ -64,6 +64,17 @@ class LimitRange(ApiStruct):
         return None
 
 
+def supplier_of_limit(block: Block, resource: str, limit_ranges: Iterable[LimitRange]) -> LimitRange | None:
+    """The LimitRange whose default the block's limit is. An author who wrote the same value looks no different."""
+    limit = block.limits.get(resource)
+    for limit_range in limit_ranges if limit else ():
+        if any(
+            (item.default.get(resource) or item.max.get(resource)) == limit for item in limit_range.items("Container")
+        ):
+            return limit_range
+    return None
+
+
 def fill_defaults(blocks: Sequence[Block], limit_ranges: Iterable[LimitRange]) -> None:
     for limit_range in limit_ranges:
         for item in limit_range.items("Container"):

@@ -27,7 +27,7 @@ class Quantity(int):
 
     def __new__(cls, thousandths: int, text: str | None = None) -> Self:
         quantity = super().__new__(cls, thousandths)
-        quantity.text = text or (f"{thousandths:d}m" if thousandths % UNIT else f"{thousandths // UNIT}")
+        quantity.text = text or _spell(thousandths)
         return quantity
 
     def __str__(self) -> str:
@@ -48,6 +48,13 @@ def parse_quantity(written: object) -> Quantity:
 
 def divide_up(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
+
+
+def _spell(thousandths: int) -> str:
+    for suffix, size in (("Gi", UNIT << 30), ("Mi", UNIT << 20), ("", UNIT)):
+        if thousandths % size == 0 and (thousandths or not suffix):
+            return f"{thousandths // size}{suffix}"
+    return f"{thousandths:d}m"
 
 
 def _parse(written: str) -> Quantity:

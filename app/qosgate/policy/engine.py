@@ -1,11 +1,12 @@
 """The one function behind the webhook and every command. It is pure, so a preview is the real thing."""
 
 from datetime import UTC, datetime
+from typing import get_args
 
 from msgspec.structs import replace
 
-from qosgate.pods.blocks import Block, blocks_of
-from qosgate.pods.limitrange import fill_defaults
+from qosgate.pods.blocks import Block, Section, blocks_of
+from qosgate.pods.limitrange import fill_defaults, supplier_of_limit
 from qosgate.pods.namespace import NamespaceFacts
 from qosgate.pods.pod import CPU, Pod
 from qosgate.pods.qos import qos_class
@@ -49,14 +50,14 @@ def evaluate(
         return _untouched(terms, blocks, _EXCLUDED)
     if from_kubelet and MIRROR_ANNOTATION in pod.metadata.annotations:
         return _untouched(terms, blocks, _MIRROR)
-    # In a resize, a LimitRange may have just put its default limit below the pod's request. That must be undone.
-    refilled = resized_from is not None and any(each.has_default_limit(CPU) for each in namespace.limit_ranges)
-    if not refilled and (problem := why_invalid(blocks)):
+    previous = None if resized_from is None else {block.name: block for block in blocks_of(resized_from.spec)}
+    # Validation has passed by the final call, however a value was rounded on its way here.
+    if not final and (problem := why_invalid(_as_asked(blocks, namespace, previous))):
         finding = Finding("pod", "denied", "invalid", None, f"the API server refuses this pod: {problem}")
         return replace(_untouched(terms, blocks, finding), invalid=True)
 
     qos_before = qos_class(blocks)
-    evaluation = Evaluation(pod, blocks, terms, namespace)
+    evaluation = Evaluation(pod, blocks, terms, namespace, previous)
     if terms.conflict is not None:
         names = ", ".join(quoted(override.name) for override in terms.overrides)
         text = f"the overrides {names} conflict for this pod, so it is not changed: {terms.conflict}"
@@ -64,10 +65,10 @@ def evaluate(
         evaluation.hold = Obstacle("conflict", "the overrides that match the pod conflict; mend them", "overrides")
     elif final and terms.mode == "enforce":
         evaluation.hold = _TOO_LATE
-    if resized_from is None:
+    if resized_from is None or previous is None:
         _run(evaluation)
     else:
-        _run_on_resize(evaluation, resized_from)
+        _run_on_resize(evaluation, resized_from, previous)
     qos_after = qos_class(blocks) if evaluation.changes else qos_before
     return Decision(terms, qos_before, qos_after, blocks, evaluation.changes, evaluation.findings)
 
@@ -77,15 +78,30 @@ def _run(evaluation: Evaluation) -> None:
         rule(evaluation)
 
 
-def _run_on_resize(evaluation: Evaluation, running: Pod) -> None:
+def _run_on_resize(evaluation: Evaluation, running: Pod, previous: dict[str | None, Block]) -> None:
     """Report only what is new. A message holds the values it is about, so an equal one is about old values."""
-    old_blocks = blocks_of(running.spec)
-    evaluation.previous = {block.name: block for block in old_blocks}
-    before = Evaluation(running, old_blocks, evaluation.terms, evaluation.namespace, previous=evaluation.previous)
+    for block in evaluation.blocks:
+        for section in get_args(Section) if block.name in previous else ():
+            values = block.section(section)
+            respelled = {
+                key: old for key, old in previous[block.name].section(section).items() if values.get(key) == old
+            }
+            values.update(respelled)
+    before = Evaluation(running, list(previous.values()), evaluation.terms, evaluation.namespace, previous)
     _run(before)
     _run(evaluation)
     known = set(before.findings)
     evaluation.findings = [finding for finding in evaluation.findings if finding not in known]
+
+
+def _as_asked(blocks: list[Block], namespace: NamespaceFacts, previous: dict[str | None, Block] | None) -> list[Block]:
+    """In a resize, without a CPU limit that a LimitRange has just filled in, perhaps below the request."""
+    if previous is None:
+        return blocks
+    return [
+        block.with_value("limits", CPU, None) if supplier_of_limit(block, CPU, namespace.limit_ranges) else block
+        for block in blocks
+    ]
 
 
 def _untouched(terms: Terms, blocks: list[Block], finding: Finding) -> Decision:

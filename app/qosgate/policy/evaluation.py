@@ -42,8 +42,7 @@ class Evaluation:
         blocks: list[Block],
         terms: Terms,
         namespace: NamespaceFacts,
-        hold: Obstacle | None = None,
-        previous: dict[str | None, Block] | None = None,
+        previous: dict[str | None, Block] | None,
     ) -> None:
         self.pod = pod
         self.blocks = blocks
@@ -52,7 +51,7 @@ class Evaluation:
         self.terms = terms
         self.rules = terms.rules
         self.namespace = namespace
-        self.hold = hold
+        self.hold: Obstacle | None = None
         """If set, why no change at all can be made."""
         self.previous = previous
         """In a resize, the running pod's blocks by name."""

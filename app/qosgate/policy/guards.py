@@ -7,6 +7,7 @@ from qosgate.pods.qos import qos_class
 from qosgate.pods.quantity import Quantity
 from qosgate.pods.validity import pod_level_problem
 from qosgate.pods.workloads import workload_of
+from qosgate.policy.breaches import new_breaches
 from qosgate.policy.decision import RESOURCE_NAMES, quoted
 from qosgate.policy.evaluation import Evaluation, Obstacle
 from qosgate.policy.schema import RuleName
@@ -53,7 +54,7 @@ def add_where_harmless(
         return
     noun, setting = f"{RESOURCE_NAMES[resource]} {section[:-1]}", f"rules.{rule}.{key}"
     own = {
-        block: list(_against_value(evaluation, block, section, resource))
+        block: list(_against_value(evaluation, block, section, resource, wanted[block]))
         for block in wanted
         if not evaluation.waived(rule, block, f"setting the {noun}")
     }
@@ -72,7 +73,14 @@ def add_where_harmless(
         evaluation.report(rule, "changed", "raised" if old else "added", block, f"{text} ({setting})", setting)
 
 
-def _against_value(evaluation: Evaluation, block: Block, section: Section, resource: str) -> Iterator[Obstacle]:
+def _against_value(
+    evaluation: Evaluation, block: Block, section: Section, resource: str, value: Quantity
+) -> Iterator[Obstacle]:
+    allowed = getattr(evaluation.rules.bounds, resource)
+    if allowed.model_fields_set and not evaluation.terms.exemption("bounds", block):
+        for breach in new_breaches(allowed, resource, block.with_value(section, resource, value), block):
+            setting = f"rules.bounds.{resource}.{breach.key}"
+            yield Obstacle("own-rules", f"it would break {setting}; size the workload to fit", setting)
     if section != "requests":
         return
     if block.requests.get(resource) == 0:
@@ -110,6 +118,9 @@ def _against_values(
     # resources are excused from that check.
     costs_more = evaluation.pod_level is not None or any(resource in block.section(section) for block in values)
     before, after = qos_class(evaluation.blocks), qos_class(proposed)
+    classes = evaluation.rules.qos.allowed
+    if before in classes and after not in classes and not evaluation.terms.exemption("qos", None):
+        yield Obstacle("own-rules", f"the pod would be {after}, which rules.qos.allowed lacks", "rules.qos.allowed")
     for quota in evaluation.namespace.quotas:
         if not quota.covers(spec, after):
             continue

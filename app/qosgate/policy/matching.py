@@ -95,6 +95,10 @@ class Policy:
             entries &= self._for_pod[pod.spec.priority_class_name, _only(self._pod_keys, pod.metadata.labels)]
         return self._terms[entries, today]
 
+    def excluding(self, namespace: str) -> "Policy":
+        excluded = [*self.document.excluded_namespaces, namespace]
+        return Policy(self.document.model_copy(update={"excluded_namespaces": excluded}))
+
     def _match_namespace(self, namespace: tuple[str, Labels]) -> int:
         name, labels = namespace[0], dict(namespace[1])
         return _bits(

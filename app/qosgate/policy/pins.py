@@ -99,10 +99,10 @@ class PinPlanner:
         if "cgroup" in runtimes:
             plan.obstacles.append(_SIZED_FROM_CGROUP)
             return
-        if not rule.pin or cores > _MOST_CORES or self._evaluation.waived("runtimes", block, "pinning the CPU count"):
-            return
-        if not runtimes and rule.unknown == "keepLimit":
+        if not runtimes and rule.unknown == "keepLimit" and not self._evaluation.terms.exemption("runtimes", block):
             plan.obstacles.append(_UNKNOWN_RUNTIME)
+            return
+        if not rule.pin or cores > _MOST_CORES or self._evaluation.waived("runtimes", block, "pinning the CPU count"):
             return
         runtimes, count = runtimes or _PINNABLE, max(cores, rule.minimum)
         pins = []
@@ -139,7 +139,7 @@ class PinPlanner:
 def _evident(container: Container, env: dict[str, int], stated: str) -> set[Runtime]:
     image = IMAGE_FACTS[container.image]
     if image.runtime == "cgroup":
-        has_own_count = any(setting in text for setting in image.own_count for text in (stated, *env))
+        has_own_count = image.own_count and image.own_count.search(" ".join([stated, *env]))
         return {"none"} if has_own_count else {"cgroup"}
     if _NGINX_AUTOTUNE in env and ((entry := container.env[env[_NGINX_AUTOTUNE]]).value or entry.value_from):
         return {"cgroup"}

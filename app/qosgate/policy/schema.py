@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -87,6 +87,8 @@ GroupKind = Annotated[str, *_text(GROUP_KIND_PATTERN, "Kind.group, such as Clust
 
 
 class Section(BaseModel):
+    nulls_kept: ClassVar[frozenset[str]] = frozenset()
+    nulls_refused: ClassVar[frozenset[str]] = frozenset()
     model_config = ConfigDict(
         extra="forbid", strict=True, frozen=True, alias_generator=to_camel, use_attribute_docstrings=True
     )
@@ -96,8 +98,11 @@ class Section(BaseModel):
     def _null_means_default(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = {field.alias for field in cls.model_fields.values()}
-        return {key: value for key, value in data.items() if value is not None or key not in known}
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        empty = {key for key in known & data.keys() if data[key] is None}
+        if widening := sorted(empty & cls.nulls_refused):
+            raise ValueError(f"{widening[0]} is empty, which would match everything; fill it in or remove it")
+        return {key: value for key, value in data.items() if key not in empty - cls.nulls_kept}
 
 
 class DefaultRequests(Section):
@@ -205,12 +210,18 @@ class Requirement(Section):
 
 
 class LabelSelector(Section):
+    nulls_refused = frozenset(["matchLabels", "matchExpressions"])
+
     match_labels: dict[str, str] = {}
     match_expressions: list[Requirement] = []
 
 
 class Match(Section):
     """All given keys must hold."""
+
+    nulls_refused = frozenset(
+        ["namespaces", "namespaceSelector", "podSelector", "priorityClasses", "containers", "images"]
+    )
 
     namespaces: list[NameGlob] | None = None
     namespace_selector: LabelSelector | None = None
@@ -238,18 +249,13 @@ class Settings(Section):
 
 
 class Override(Section):
+    nulls_kept = frozenset(["mode", "rules"])  # A null restores the default, where an absent key inherits.
+    nulls_refused = frozenset(["match"])
+
     name: str = ""
     match: Match = Match()
     mode: Mode | None = None
     rules: Annotated[dict[str, Any] | None, WithJsonSchema({"type": "object"})] = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_means_default(cls, data: Any) -> Any:
-        # Here a null stays: it restores the default, where an absent key inherits.
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if value is not None or key not in ("name", "match")}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -257,6 +263,8 @@ class Override(Section):
 
 
 class Exemption(Section):
+    nulls_refused = frozenset(["match"])
+
     name: str = ""
     match: ContainerMatch = ContainerMatch()
     rules: list[RuleName] = Field(min_length=1)

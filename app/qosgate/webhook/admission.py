@@ -73,11 +73,11 @@ class Admission:
         received, enforced = decision.qos_before, decision.mode == "enforce"
         if enforced and request.operation == "CREATE":
             decision = _with_record(decision, pod)
-        violates = bool(decision.denials) and not decision.invalid
+        violates = bool(decision.denials)
         answer = Answer(request.uid, allowed=not (violates and enforced))
         if not answer.allowed:
             answer.status = denial(decision)
-        elif decision.mode != "audit" and not decision.invalid:
+        elif decision.mode != "audit":
             answer.warnings = warnings(decision.findings, enforced=enforced)
         verdict = "deny" if violates else "allow"
         findings = decision.findings[:MOST_FINDINGS]

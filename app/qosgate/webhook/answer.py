@@ -50,11 +50,14 @@ def patched(uid: str, patch: list[dict[str, Any]]) -> Answer:
 
 
 def denial(decision: Decision) -> Status:
-    messages = [finding.message for finding in decision.denials]
+    denied = {(finding.rule, finding.container) for finding in decision.denials}
+    # With the reason why a default that would have prevented a denial was not added.
+    withheld = [each for each in decision.findings if each.outcome == "kept" and (each.rule, each.container) in denied]
+    messages = [finding.message for finding in (*decision.denials, *withheld)]
     lines = messages[:MOST_FINDINGS]
     if len(messages) > len(lines):
         lines.append(f"and {len(messages) - len(lines)} more")
-    denied_rules = {finding.rule for finding in decision.denials}
+    denied_rules = {rule for rule, _ in denied}
     lines += [
         f"the exemption {quoted(exemption.name)} expired on {exemption.expires}"
         for exemption in decision.terms.expired

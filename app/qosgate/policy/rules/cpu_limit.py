@@ -4,7 +4,9 @@ Reads resources.limits.cpu and resources.requests.cpu, of containers and of the 
 """
 
 from qosgate.pods.blocks import Block
+from qosgate.pods.limitrange import supplier_of_limit
 from qosgate.pods.pod import COMPUTE_RESOURCES, CPU
+from qosgate.policy.decision import quoted
 from qosgate.policy.evaluation import Evaluation, Obstacle
 from qosgate.policy.guards import limit_range_refusal
 from qosgate.policy.keeping import against_removal
@@ -26,15 +28,25 @@ def cpu_limit(evaluation: Evaluation) -> None:
     if (previous := evaluation.previous) is not None:
         # A resize cannot take away a limit that the running pod has.
         limited = [block for block in limited if block.name in previous and CPU not in previous[block.name].limits]
-        # Nor is the caller to blame for one that a LimitRange has just filled in.
-        if action == "forbid" and any(each.has_default_limit(CPU) for each in evaluation.namespace.limit_ranges):
-            action = "remove"
     if action == "forbid":
-        for block in limited:
-            problem, remedy = f"CPU limit {block.limits[CPU]}", "remove resources.limits.cpu and keep the request"
-            evaluation.object_to("cpuLimit", "action", "deny", "forbidden", block, problem, remedy)
+        _forbid(evaluation, limited)
     elif action == "remove" and limited:
         _remove(evaluation, limited)
+
+
+def _forbid(evaluation: Evaluation, limited: list[Block]) -> None:
+    refilled = []
+    for block in limited:
+        supplier = supplier_of_limit(block, CPU, evaluation.namespace.limit_ranges)
+        if supplier and evaluation.previous is not None:
+            refilled.append(block)  # Whoever resizes a pod's memory has not asked for this limit.
+            continue
+        problem, remedy = f"CPU limit {block.limits[CPU]}", "remove resources.limits.cpu and keep the request"
+        if supplier:
+            remedy += f", and drop default.cpu and max.cpu from LimitRange {quoted(supplier.metadata.name)}"
+        evaluation.object_to("cpuLimit", "action", "deny", "forbidden", block, problem, remedy)
+    if refilled:
+        _remove(evaluation, refilled)
 
 
 def _require(evaluation: Evaluation, limited: list[Block]) -> None:
@@ -55,12 +67,13 @@ def _remove(evaluation: Evaluation, limited: list[Block]) -> None:
     free: dict[Block, Plan] = {}
     for block in affected:
         limit = block.limits.get(CPU) or limited[-1].limits[CPU]
-        if evaluation.waived("cpuLimit", block, f"CPU limit {limit}"):
+        what = f"CPU limit {limit}" if block.limits.get(CPU) else f"the pod's CPU limit {limit}"
+        if evaluation.waived("cpuLimit", block, what):
             continue
         plan = planner.plan(block, limit)
         obstacles = [_ZERO_REQUEST, *plan.obstacles] if block.requests.get(CPU) == 0 else plan.obstacles
         if shared or obstacles:
-            evaluation.keep("cpuLimit", block, f"CPU limit {limit} is kept", shared + obstacles)
+            evaluation.keep("cpuLimit", block, f"{what} is kept", shared + obstacles)
         else:
             free[block] = plan
 

@@ -24,8 +24,10 @@ def _equals_request(evaluation: Evaluation) -> None:
         if (limit := block.limits.get(MEMORY)) and limit != block.requests[MEMORY]
     }
     if action == "raiseRequest":
-        add_where_harmless(evaluation, "memoryLimit", "equalsRequest", "requests", MEMORY, unequal)
-        return
+        if evaluation.previous is None:
+            add_where_harmless(evaluation, "memoryLimit", "equalsRequest", "requests", MEMORY, unequal)
+            return
+        action = "warn"  # A resize is not undone behind the caller's back.
     for block, limit in unequal.items():
         problem = f"memory request {block.requests[MEMORY]} below its limit {limit}"
         evaluation.object_to("memoryLimit", "equalsRequest", action, "unequal", block, problem, "make them equal")
