@@ -4,7 +4,7 @@ BIN := .venv/bin
 IMAGE ?= localhost/qosgate:0.1.0
 BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v podman || command -v buildah)
 
-.PHONY: install demo lint test test-node test-versions image schema lock
+.PHONY: install demo lint test test-node test-versions bench image schema lock
 
 install: .venv/.installed
 
@@ -33,6 +33,9 @@ test-versions: install
 	for version in 1.29.4 1.33.4; do \
 	  KUBEBUILDER_ASSETS= QOSGATE_TEST_KUBERNETES=$$version $(BIN)/pytest tests/pods tests/webhook tests/cluster tests/chart || exit; \
 	done
+
+bench: install
+	$(BIN)/python -m benchmarks $(ONLY)
 
 image:
 	$(or $(BUILDER),$(error make image needs Docker, Podman or buildah)) build $(BUILD_FLAGS) --tag $(IMAGE) .

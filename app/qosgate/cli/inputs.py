@@ -51,21 +51,25 @@ class Inputs:
 
     async def policy(self, client: "Client") -> Policy:
         """The one that was named, or else the installed one, or else the default."""
+        return (await self.policy_and_home(client))[0]
+
+    async def policy_and_home(self, client: "Client") -> tuple[Policy, str | None]:
+        """With the namespace that qosgate runs in, which the chart keeps from it."""
         from qosgate.cluster.client import Collection
         from qosgate.cluster.reading import installed_policy
 
         if self.policy_file and self.policy_configmap:
             fail("give either --policy or --policy-configmap")
         if self.policy_file:
-            return read_policy(self.policy_file)
+            return read_policy(self.policy_file), None
         configmap = namespaced(self.policy_configmap, "--policy-configmap") or await installed_policy(client)
         if configmap is None:
             note("using the default policy, as no installed one was found; --policy or --policy-configmap names one")
-            return read_policy(None)
+            return read_policy(None), None
         note(f"using the policy in ConfigMap {'/'.join(configmap)}")
         stored = await client.call("get", Collection("v1", "configmaps", *configmap))
         try:
-            return policy_in_configmap(stored.get("data", {}))
+            return policy_in_configmap(stored.get("data", {})).excluding(configmap[0]), configmap[0]
         except PolicyError as error:
             fail(*(f"ConfigMap {'/'.join(configmap)}: {mistake}" for mistake in error.mistakes))
 

@@ -72,7 +72,10 @@ async def take_survey(
         fail(f"there is no namespace {namespace}")
     if not (all_namespaces or inputs.namespace):
         note(f"looking at namespace {namespace}; -A looks at all")
-    survey = Survey(await inputs.policy(client), Surroundings(constraints), datetime.now(UTC), against)
+    policy, home = await inputs.policy_and_home(client)
+    if against and home:
+        against = against.excluding(home)
+    survey = Survey(policy, Surroundings(constraints), datetime.now(UTC), against)
     with progress_bar("Pods") as progress:
         async for workload in running_pods(client, namespace, progress):
             survey.add(workload)

@@ -30,6 +30,7 @@ _API_VERSIONS: dict[str, tuple[str, ...]] = {
     "HorizontalPodAutoscaler": ("autoscaling/v2", "autoscaling/v1"),
 }
 _KINDS_BY_LOWER_CASE = {kind.lower(): kind for kind in _API_VERSIONS}
+_SIGNS_OF_PODS = {"containers", "template", "jobTemplate"}
 _PROBLEM_AND_PATH = re.compile(r"(.*?)(?: - at `\$([^`]*)`)?", re.DOTALL)
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
@@ -112,6 +113,8 @@ def _read(manifest: yamldoc.Mapping, file: str, default_namespace: str) -> Workl
         raise _located(str(error), manifest, where) from None
     if any("{{" in text for text in (metadata.name, namespace, *(each.image for each in pod.spec.containers))):
         raise yamldoc.YamlError(manifest.line, TEMPLATE_ADVICE)
+    if not (metadata.name or metadata.generate_name):
+        raise yamldoc.YamlError(manifest.line, f"the {kind} has no metadata.name")
     return Workload(kind, namespace, metadata.name or metadata.generate_name, pod, file, manifest.line)
 
 
@@ -121,7 +124,10 @@ def _kind(manifest: yamldoc.Mapping) -> str | None:
         raise yamldoc.YamlError(manifest.line, "the object has no kind")
     kind = _KINDS_BY_LOWER_CASE.get(str(written).lower())
     is_custom = "." in str(api_version).rpartition("/")[0]
-    if kind is None or is_custom or not (api_version or "spec" in manifest):
+    spec = manifest.get("spec")
+    if kind is None and api_version and not is_custom and isinstance(spec, dict) and spec.keys() & _SIGNS_OF_PODS:
+        raise yamldoc.YamlError(manifest.line, f"{api_version!s:.40} has no kind {written!r:.40}")
+    if kind is None or is_custom or not (api_version or spec):
         return None
     if written != kind or api_version not in _API_VERSIONS[kind]:
         expected = f"apiVersion: {_API_VERSIONS[kind][0]} and kind: {kind}"

@@ -1,0 +1,119 @@
+"""The commands against a real API server."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from testbed.processes import eventually
+from testbed.webhook import BYPASS_LABEL, QOSGATE
+from tests.builders import ENFORCE, container, owned_by, pod, quota, workload
+
+
+@pytest.fixture
+def shop(plane, webhook, namespace):
+    """Two unpatched pods and a patched one of one Deployment, a Guaranteed one, a CronJob's, and a finished one."""
+
+    def create(name, *containers, **metadata):
+        return plane.create(pod(*containers, name=name, namespace=namespace, metadata=metadata))
+
+    of_api = owned_by("apps/v1", "ReplicaSet", "api-5d8f", labels={"pod-template-hash": "5d8f"})
+    job = workload("Job", name="nightly-29", namespace=namespace)
+    job["metadata"] |= owned_by("batch/v1", "CronJob", "nightly")
+    webhook.set_policy("")
+    plane.create(job)
+    create("api-1", container(), container("injected"), **of_api)
+    create("api-2", **of_api)
+    create("db-0", container(cpu="/500m", memory="/1Gi"), **owned_by("apps/v1", "StatefulSet", "db"))
+    create("nightly-29-x", container(cpu="1"), **owned_by("batch/v1", "Job", "nightly-29"))
+    plane.patch(create("done"), {"status": {"phase": "Succeeded"}}, "status").raise_for_status()
+    webhook.set_policy(ENFORCE)
+    create("api-3", **of_api)
+    return ["--kubeconfig", plane.kubeconfig(), "-n", namespace, "--policy-configmap=qosgate/policy"]
+
+
+def test_scan(qosgate, shop, namespace):
+    run = qosgate("scan", *shop, "-ojson")
+    result = json.loads(run.stdout)
+    rows = [
+        (each["kind"], each["name"], each["pods"], each["patchedPods"], each["unpatchedPods"])
+        for each in result["workloads"]
+    ]
+    assert rows == [("CronJob", "nightly", 1, 0, 0), ("Deployment", "api", 3, 1, 2), ("StatefulSet", "db", 1, 0, 0)]
+    assert "injected" in {each["container"] for each in result["workloads"][1]["findings"]}
+    [totals] = result["namespaces"]
+    assert (totals["qosBefore"], totals["limitsRemoved"], totals["ready"]) == (
+        {"Burstable": 4, "Guaranteed": 1},
+        3,
+        True,
+    )
+    assert {"change": "set rules.cpuLimit.guaranteed: removeFractional", "limits": 1} in result["releases"]
+    assert run.returncode == 1
+    assert qosgate("scan", *shop).stdout.count(f"-n {namespace} rollout restart deployment/api") == 2
+
+
+def test_a_quota_blocks_the_namespace_and_only_what_it_alone_holds_is_promised(qosgate, plane, shop, namespace):
+    plane.create(quota("limits.cpu", namespace=namespace))
+    result = json.loads(qosgate("scan", *shop, "-ojson").stdout)
+    assert result["namespaces"][0]["blockedBy"] == {"ResourceQuota": 2}
+    assert result["releases"] == [{"change": f"drop limits.cpu from ResourceQuota {namespace}/budget", "limits": 3}]
+    manifest = json.dumps(pod(namespace=None))
+    assert qosgate("fix", "-", *shop, stdin=manifest).stdout == manifest
+
+
+def test_against_shows_exactly_who_is_affected(qosgate, shop, tmp_path):
+    def affected(policy):
+        (tmp_path / "other").write_text(policy)
+        workloads = json.loads(qosgate("scan", *shop, "--against=other", "-ojson").stdout)["workloads"]
+        return [each["name"] for each in workloads if each["difference"]]
+
+    assert affected(ENFORCE) == []
+    assert affected(ENFORCE + "rules: {cpuLimit: {guaranteed: remove}}") == ["db"]
+    assert affected(ENFORCE + "rules: {runtimes: {minimum: 4}}") == ["api"]
+    assert "affects 1 of 3 workloads" in qosgate("scan", *shop, "--against=other").stdout
+
+
+def test_a_dry_run_finds_a_policy_that_demands_limits(qosgate, plane, webhook, shop, namespace, minor):
+    if minor < 30:
+        pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
+    webhook.set_policy("")
+    assert "dry run" not in qosgate("scan", *shop, "--dry-run").stdout
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    check = {"expression": "object.spec.containers.all(c, 'cpu' in c.resources.limits)", "message": "limits are a must"}
+    here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
+    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": namespace}}
+    spec = {"matchConstraints": {"resourceRules": [rule], **here}, "validations": [check]}
+    plane.create({**common, "kind": "ValidatingAdmissionPolicy", "spec": spec})
+    binding = {"policyName": namespace, "validationActions": ["Deny"]}
+    plane.create({**common, "kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+    probe = pod(container(cpu="1"), namespace=namespace, metadata={"labels": {BYPASS_LABEL: "yes"}})
+    eventually(lambda: not plane.submit(probe, dry_run=True).is_success)
+
+    before = plane.get(f"/api/v1/namespaces/{namespace}/pods")["items"]
+    output = qosgate("scan", *shop, "--dry-run").stdout
+    assert ("limits are a must" in output, "blocked by another admission policy (1 workload)" in output) == (True, True)
+    assert plane.get(f"/api/v1/namespaces/{namespace}/pods")["items"] == before
+
+
+def test_explain_reads_a_running_pod_or_else_the_template(qosgate, plane, shop, namespace):
+    assert "removeFractional releases it" in qosgate("explain", "sts/db", *shop).stdout
+    assert "CPU limit 500m is removed" in qosgate("explain", "pod", "api-3", *shop).stdout
+    plane.create(workload("Deployment", name="idle", namespace=namespace))
+    assert "CPU limit 500m is removed" in qosgate("explain", "deployments.apps/idle", *shop).stdout
+    assert qosgate("explain", "deploy/nothing", *shop).returncode == 2
+
+
+def test_as_a_kubectl_plugin_with_kubectls_habits(plane, shop, namespace, need, tmp_path):
+    config = json.loads(plane.kubeconfig().read_text())
+    config["contexts"].append({"name": "shop", "context": {"cluster": "test", "user": "admin", "namespace": namespace}})
+    (tmp_path / "config").write_text(json.dumps(config))
+    environment = {"PATH": str(QOSGATE.parent), "KUBECONFIG": f"{tmp_path}/absent{os.pathsep}{tmp_path}/config"}
+    command = [need("kubectl"), "qosgate", "scan", "--context=shop"]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert f"kubectl --context=shop -n {namespace} rollout restart deployment/api" in run.stdout, run.stderr
+
+
+def test_a_refusal_names_the_permission(qosgate, plane):
+    run = qosgate("scan", "-A", "--kubeconfig", plane.kubeconfig("stranger"))
+    assert (run.returncode, "missing RBAC permission to list namespaces" in run.stderr) == (2, True)
