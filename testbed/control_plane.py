@@ -36,7 +36,9 @@ def path_of(manifest: Object, *, named: bool = False) -> str:
     plural = kind.lower().removesuffix("y") + {"y": "ies", "s": "es"}.get(kind[-1], "s")
     is_global = kind.endswith(_CLUSTER_WIDE) or kind == "ClusterRoleBinding"
     scope = "" if is_global else f"/namespaces/{metadata['namespace']}"
-    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}" + (f"/{metadata['name']}" * named)
+    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}" + (
+        f"/{metadata['name']}" if named else ""
+    )
 
 
 class ControlPlane:

@@ -41,6 +41,11 @@ class Process:
             self.stop()
             raise
 
+    def memory_mib(self, field: str = "VmRSS") -> float:
+        """Resident now, or with VmHWM at its peak. Linux only."""
+        status = Path(f"/proc/{self.popen.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
     def stop(self) -> None:
         self.popen.kill()
         self.popen.wait()

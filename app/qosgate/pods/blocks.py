@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from qosgate.pods.pod import COMPUTE_RESOURCES, Container, PodSpec, ResourceList, Resources
 from qosgate.pods.quantity import Quantity
@@ -19,17 +20,14 @@ class Block(msgspec.Struct, eq=False, gc=False):
     path: tuple[str | int, ...]
     """From the pod spec to the object that holds `resources`."""
     container: Container | None
+    name: str | None
     written: Resources | None
     requests: ResourceList
     limits: ResourceList
 
     @property
-    def name(self) -> str | None:
-        return self.container.name if self.container else None
-
-    @property
     def title(self) -> str:
-        return f'{self.role} "{self.container.name}"' if self.container else "spec.resources"
+        return "spec.resources" if self.name is None else f'{self.role} "{self.name}"'
 
     def section(self, section: Section) -> ResourceList:
         return self.requests if section == "requests" else self.limits
@@ -41,7 +39,7 @@ class Block(msgspec.Struct, eq=False, gc=False):
             self.section(section)[resource] = value
 
     def with_value(self, section: Section, resource: str, value: Quantity | None) -> "Block":
-        copy = Block(self.role, self.path, self.container, self.written, {**self.requests}, {**self.limits})
+        copy = replace(self, requests={**self.requests}, limits={**self.limits})
         copy.put(section, resource, value)
         return copy
 
@@ -89,8 +87,8 @@ def pod_total(blocks: Sequence[Block], section: Section, resource: str) -> int |
 def _container_block(role: Role, path: tuple[str, int], container: Container) -> Block:
     written = container.resources
     if written is None:
-        return Block(role, path, container, None, {}, {})
-    return Block(role, path, container, written, {**written.limits, **written.requests}, {**written.limits})
+        return Block(role, path, container, container.name, None, {}, {})
+    return Block(role, path, container, container.name, written, written.limits | written.requests, {**written.limits})
 
 
 def _pod_block(written: Resources, containers: list[Block]) -> Block:
@@ -108,4 +106,4 @@ def _pod_block(written: Resources, containers: list[Block]) -> Block:
         for resource in COMPUTE_RESOURCES
         if has_limits and (total := containers_total(containers, "requests", resource)) is not None
     }
-    return Block("pod", (), None, written, {**written.limits, **derived, **written.requests}, {**written.limits})
+    return Block("pod", (), None, None, written, written.limits | derived | written.requests, {**written.limits})

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from qosgate.pods.quantity import Quantity, parse_quantity
+from qosgate.pods.quantity import Quantity, decode_quantity
 
 T = TypeVar("T")
 
@@ -157,11 +157,11 @@ class Pod(ApiStruct):
 
 
 def json_decoder(shape: type[T]) -> msgspec.json.Decoder[T]:
-    return msgspec.json.Decoder(shape, dec_hook=_decode_quantity)
+    return msgspec.json.Decoder(shape, dec_hook=decode_quantity)
 
 
 def from_builtins(value: object, shape: type[T]) -> T:
-    return msgspec.convert(without_nulls(value), shape, dec_hook=_decode_quantity)
+    return msgspec.convert(without_nulls(value), shape, dec_hook=decode_quantity)
 
 
 def without_nulls(value: Any, parent: str = "") -> Any:
@@ -176,7 +176,3 @@ def without_nulls(value: Any, parent: str = "") -> Any:
 
 
 _ZERO_VALUES = {"requests": "0", "limits": "0", "hard": "0", "labels": "", "annotations": ""}
-
-
-def _decode_quantity(_: type, written: object) -> Quantity:
-    return parse_quantity(written)

@@ -46,15 +46,20 @@ def parse_quantity(written: object) -> Quantity:
     raise ValueError("expected a quantity such as 250m or 64Mi")
 
 
+def decode_quantity(_: type, written: object) -> Quantity:
+    """msgspec's hook, which runs some twenty times a review."""
+    return _PARSED[written] if type(written) is str else parse_quantity(written)
+
+
 def divide_up(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
 
 def _spell(thousandths: int) -> str:
-    for suffix, size in (("Gi", UNIT << 30), ("Mi", UNIT << 20), ("", UNIT)):
-        if thousandths % size == 0 and (thousandths or not suffix):
+    for suffix, size in (("Gi", UNIT << 30), ("Mi", UNIT << 20)):
+        if thousandths % size == 0 and 0 < thousandths < _LARGEST_BINARY:
             return f"{thousandths // size}{suffix}"
-    return f"{thousandths:d}m"
+    return f"{thousandths:d}m" if thousandths % UNIT else str(thousandths // UNIT)
 
 
 def _parse(written: str) -> Quantity:

@@ -7,14 +7,16 @@ is derived from what the pod was seen to hold.
 from collections.abc import Iterable
 from typing import Any
 
+from qosgate.memo import Memo
 from qosgate.pods.pod import Pod
 from qosgate.policy.decision import Decision
-from qosgate.policy.edits import Edit, spec_edits
+from qosgate.policy.edits import Edit, Path, spec_edits
 from qosgate.policy.record import RECORD_ANNOTATION, Record, read_record
 
 Patch = list[dict[str, Any]]
 
 _ANNOTATION_BYTES = 256 * 1024
+_POINTERS = Memo[Path, str](lambda path: "/".join(["/spec", *map(str, path)]))
 _RECORD_PATH = f"/metadata/annotations/{RECORD_ANNOTATION.replace('/', '~1')}"
 
 
@@ -33,8 +35,10 @@ def creation_patch(pod: Pod, decision: Decision) -> Patch:
 def spec_patch(edits: Iterable[Edit]) -> Patch:
     patch = []
     for op, path, value in edits:
-        pointer = "/spec" + "/%s" * len(path) % path
-        patch.append({"op": op, "path": pointer} if op == "remove" else {"op": op, "path": pointer, "value": value})
+        operation = {"op": op, "path": _POINTERS[path]}
+        if op != "remove":
+            operation["value"] = value
+        patch.append(operation)
     return patch
 
 

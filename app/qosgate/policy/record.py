@@ -53,10 +53,10 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     def add(self, changes: Iterable[Change]) -> None:
         """The first write wins: when called again, the webhook sees other webhooks' values, not the author's."""
         for change in changes:
-            if change.block.container is None:
+            if (name := change.block.name) is None:
                 entry = self.pod = self.pod or BlockRecord()
             else:
-                entry = self.containers.setdefault(change.block.container.name, BlockRecord())
+                entry = self.containers.get(name) or self.containers.setdefault(name, BlockRecord())
             if isinstance(change, ResourceChange):
                 values = entry.requests if change.section == "requests" else entry.limits
                 values.setdefault(change.resource, change.old)

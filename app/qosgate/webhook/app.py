@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
-from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from qosgate.cluster.facts import ClusterFacts
 from qosgate.webhook.admission import Admission
@@ -12,13 +12,23 @@ from qosgate.webhook.endpoint import LargeReviews, ReviewEndpoint
 from qosgate.webhook.metrics import Metrics
 
 
+class _App(FastAPI):
+    """Reviews go straight to their endpoints. FastAPI's middleware does nothing for them, at a tenth of their cost."""
+
+    def __init__(self, endpoints: dict[str, ReviewEndpoint]) -> None:
+        super().__init__(openapi_url=None)
+        self._endpoints = endpoints
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        endpoint = self._endpoints.get(scope["path"]) if scope["method"] == "POST" else None
+        await (endpoint or super().__call__)(scope, receive, send)
+
+
 def create_app(
     admission: Admission, cluster: ClusterFacts | None, metrics: Metrics, not_ready_because: Callable[[], list[str]]
 ) -> FastAPI:
-    app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
-    large = LargeReviews()
-    for name, judge in (("mutate", admission.mutate), ("validate", admission.validate)):
-        app.routes.append(Route(f"/{name}", ReviewEndpoint(name, judge, cluster, metrics, large), methods=["POST"]))
+    large, judges = LargeReviews(), {"mutate": admission.mutate, "validate": admission.validate}
+    app = _App({f"/{name}": ReviewEndpoint(name, judge, cluster, metrics, large) for name, judge in judges.items()})
 
     @app.get("/healthz")
     async def healthz() -> PlainTextResponse:

@@ -1,0 +1,1 @@
+"""`make bench`: contenders side by side, interleaved in one run."""

@@ -1,0 +1,84 @@
+"""`check` and `scan` at ten thousand, and at a tenth of that."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks.load import distinct_reviews
+from testbed.control_plane import ControlPlane
+from testbed.webhook import QOSGATE
+
+SIZES = (1000, 10_000)
+
+_DEPLOYMENT = """\
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: service-{0}
+  namespace: team-{1}
+  labels: {{app: service-{0}, team: team-{1}}}
+spec:
+  selector:
+    matchLabels: {{app: service-{0}}}
+  template:
+    metadata:
+      labels: {{app: service-{0}}}
+    spec:
+      securityContext:
+        runAsNonRoot: true
+      containers:
+{2}"""
+_CONTAINER = """\
+        - name: {0}
+          image: registry.example.com/{0}:1.{1}
+          ports:
+            - containerPort: 8080
+          env:
+            - name: PORT
+              value: "8080"
+            - name: LOG_FORMAT
+              value: json
+          readinessProbe:
+            httpGet: {{path: /ready, port: 8080}}
+          resources:
+            requests: {{cpu: 100m, memory: 128Mi}}
+            limits: {{cpu: 500m, memory: 256Mi}}
+"""
+# From a small process of its own, because a child's peak memory starts at its parent's size.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, file=sys.stderr)
+"""
+
+
+def measure(*arguments: object) -> tuple[Any, float, float]:
+    """The command's JSON, its seconds and its peak MiB."""
+    command = [sys.executable, "-c", _MEASURE, QOSGATE, *arguments, "--output=json", "--fail-on=never"]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    seconds, mib = map(float, done.stderr.split()[-2:])
+    return json.loads(done.stdout), seconds, mib
+
+
+def run(directory: Path) -> None:
+    for size in SIZES:
+        path = directory / f"{size}.yaml"
+        containers = ["".join(_CONTAINER.format(name, n) for name in ("app", "proxy")) for n in range(size)]
+        path.write_text("".join(_DEPLOYMENT.format(n, n % 100, containers[n]) for n in range(size)))
+        result, seconds, mib = measure("check", path)
+        megabytes = path.stat().st_size / 1e6
+        print(f"check, {len(result['workloads']):,} workloads in {megabytes:.1f} MB: {seconds:.1f} s, {mib:.0f} MiB")
+
+    pods = [review["request"]["object"] for review in distinct_reviews(SIZES[-1])]
+    with ControlPlane(directory / "plane") as plane, ThreadPoolExecutor(4) as pool:
+        for done, size in zip((0, *SIZES), SIZES, strict=False):
+            list(pool.map(plane.create, pods[done:size]))
+            result, seconds, mib = measure("scan", "-A", "--kubeconfig", plane.kubeconfig())
+            print(f"scan, {len(result['workloads']):,} pods, each its own workload: {seconds:.1f} s, {mib:.0f} MiB")

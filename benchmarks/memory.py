@@ -1,0 +1,59 @@
+"""Resident memory beside a small cluster and a large one, and reviews while the large one is listed again."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.load import Connection, distinct_reviews, exchange, http_request, paced, percentile
+from benchmarks.reviews import connected
+from testbed.control_plane import ControlPlane, Object
+from testbed.processes import eventually
+from testbed.webhook import Webhook
+
+NAMESPACES = 5000
+
+
+def _furnished(name: str) -> list[Object]:
+    metadata = {"name": "team", "namespace": name}
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "api"}
+    ranges = {"type": "Container", "defaultRequest": {"cpu": "100m", "memory": "128Mi"}, "max": {"memory": "8Gi"}}
+    quota = {"hard": {"requests.cpu": "100", "requests.memory": "1Ti", "pods": "500"}}
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": name, "tier": "a"}}},
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": quota},
+        {"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [ranges]}},
+        {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": metadata}
+        | {"spec": {"scaleTargetRef": target, "maxReplicas": 9}},
+    ]
+
+
+def _work(webhook: Webhook, namespaces: list[str]) -> None:
+    reviews = distinct_reviews(NAMESPACES, namespaces)
+    requests = [http_request(path, each) for each in reviews for path in ("/mutate", "/validate")]
+    exchange([Connection(webhook.port, webhook.trust) for _ in range(4)], requests)
+    webhook.metrics()
+
+
+def run(directory: Path) -> None:
+    names = [f"team-{number}" for number in range(NAMESPACES)]
+    with ControlPlane(directory / "plane") as plane:
+        with connected(directory / "small", plane, "mode: enforce") as webhook:
+            _work(webhook, ["default"])
+            print(f"connected, after 10,000 reviews and a scrape: {webhook.memory_mib():.0f} MiB")
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda name: [plane.submit(each).raise_for_status() for each in _furnished(name)], names))
+        with connected(directory / "large", plane, "mode: enforce") as webhook:
+            _work(webhook, names)
+            print(f"with {NAMESPACES:,} furnished namespaces, reviews in each: {webhook.memory_mib():.0f} MiB")
+
+            plane.api_server.stop()
+            plane.start_api_server()
+            requests = [http_request("/mutate", each) for each in distinct_reviews(100, names)]
+            connection, latencies, deadline = Connection(webhook.port, webhook.trust), [], time.monotonic() + 60
+            while len(webhook.events(event="watch recovered")[:4]) < 4 and time.monotonic() < deadline:
+                latencies += paced(connection, requests * 2, 100)
+            eventually(lambda: webhook.metric("qosgate_cache_stale") == 0)
+            print(
+                f"while listing them again after an API server restart: p99 {percentile(latencies, 99) * 1e3:.0f} ms,"
+            )
+            print(f"slowest review {max(latencies) * 1e3:.0f} ms, peak memory {webhook.memory_mib('VmHWM'):.0f} MiB")
