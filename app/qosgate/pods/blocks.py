@@ -27,7 +27,8 @@ class Block(msgspec.Struct, eq=False, gc=False):
 
     @property
     def title(self) -> str:
-        return "spec.resources" if self.name is None else f'{self.role} "{self.name}"'
+        # Cut to the longest valid name, since one message can be repeated for every container.
+        return "spec.resources" if self.name is None else f'{self.role} "{self.name[:63]}"'
 
     def section(self, section: Section) -> ResourceList:
         return self.requests if section == "requests" else self.limits

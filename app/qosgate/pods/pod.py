@@ -144,6 +144,10 @@ class PodSpec(ApiStruct):
     active_deadline_seconds: int | None = None
     affinity: Affinity | None = None
 
+    @property
+    def container_count(self) -> int:
+        return len(self.containers) + len(self.init_containers)
+
 
 class PodStatus(ApiStruct):
     qos_class: str = ""

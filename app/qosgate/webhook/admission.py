@@ -27,6 +27,8 @@ from qosgate.webhook.review import Request, Review
 _CREATE = ("Pod", "", "CREATE")
 _RESIZE = ("Pod", "resize", "UPDATE")
 _UPDATE = ("Pod", "", "UPDATE")
+# Past this the patch would outlast the timeout and hold up the validating call, for a pod too large to store.
+_MOST_PATCHED_CONTAINERS = 10_000
 _MANAGED_BY_WORKLOADS = ("Deployment.apps", "CronJob.batch")
 
 log = structlog.get_logger()
@@ -44,6 +46,8 @@ class Admission:
     def mutate(self, review: Review, namespace: NamespaceFacts) -> Answer:
         request, call = review.request, _call(review.request)
         if request.object is not None and call in (_CREATE, _RESIZE):
+            if request.object.spec.container_count > _MOST_PATCHED_CONTAINERS:
+                return Answer(request.uid, allowed=True)
             decision = _decide(request, request.object, self._policies.in_force(), namespace, final=False)
             if decision.mode == "enforce" and call == _CREATE:
                 return patched(request.uid, creation_patch(request.object, decision))

@@ -18,7 +18,8 @@ MAX_BODY_BYTES = 40 << 20
 
 _LARGE_BODY_BYTES = 128 << 10
 _LARGE_BODIES_AT_ONCE = 3
-_BODY_SECONDS = 3.0
+_BODY_SECONDS = 2.0
+_SLOWEST_BYTES_PER_SECOND = 1 << 20
 _TOO_LARGE = f"the review is larger than {MAX_BODY_BYTES >> 20} MiB"
 
 
@@ -102,13 +103,14 @@ class ReviewEndpoint:
 
 async def _read(receive: Receive, body: bytearray, limit: int) -> bool:
     """Extend `body` until it ends or passes `limit`, and say whether there is more."""
-    more = True
+    more, start = True, asyncio.get_running_loop().time()
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
+        async with asyncio.timeout(_BODY_SECONDS) as deadline:
             while more and len(body) <= limit:
                 message = await receive()
                 body += message.get("body", b"")
                 more = message.get("more_body", False)
+                deadline.reschedule(start + _BODY_SECONDS + len(body) / _SLOWEST_BYTES_PER_SECOND)
     except TimeoutError:
-        raise BadReviewError(f"the body did not arrive within {_BODY_SECONDS:g} s", 408) from None
+        raise BadReviewError("the body is arriving too slowly", 408) from None
     return more

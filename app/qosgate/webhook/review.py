@@ -10,6 +10,9 @@ from qosgate.pods.pod import ApiStruct, Pod, from_builtins, json_decoder
 
 T = TypeVar("T")
 
+# More than etcd can store: a container takes at least 40 bytes of its 1.5 MiB.
+MAX_CONTAINERS = 40_000
+
 _LARGEST_LENIENT_BODY = 1 << 20
 _API_SERVER_DEPTH = 10_100  # Go's JSON limit, and the review around the object.
 _KEPT_DEPTH = 50
@@ -58,6 +61,9 @@ class Review:
     def __init__(self, body: bytes | bytearray) -> None:
         self._body = body
         self.request = self._read(_decode_pod_review)
+        for pod in (self.request.object, self.request.old_object):
+            if pod is not None and pod.spec.container_count > MAX_CONTAINERS:
+                raise BadReviewError(f"the pod has more than {MAX_CONTAINERS:,} containers", 413)
 
     def read_as(self, shape: type[T]) -> Request[T]:
         return self._read(json_decoder(_Review[shape]).decode)  # type: ignore[valid-type]

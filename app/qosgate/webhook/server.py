@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import signal
+import sys
 from collections.abc import Coroutine
 from dataclasses import dataclass
 from datetime import timedelta
@@ -91,6 +92,8 @@ class Server:
         # uvicorn raises the signal again once it has drained, which would cut off the last log lines.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._http.handle_exit)
+        # While a thread judges a large review or renders the metrics, each system call of the loop waits this long.
+        sys.setswitchinterval(0.0005)
         with self._logs.installed(), asyncio.Runner(loop_factory=self._http.config.get_loop_factory()) as runner:
             runner.run(self._serve())
 
