@@ -4,13 +4,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, creates, memory, reviews, soak
+from benchmarks import commands, creates, memory, report, reviews, soak
 
 BENCHMARKS = {
     "reviews": reviews.run,
     "creates": creates.run,
     "memory": memory.run,
     "commands": commands.run,
+    "report": report.run,
     "soak": soak.run,
 }
 

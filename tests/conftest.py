@@ -1,12 +1,13 @@
 import itertools
 import os
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from testbed.control_plane import ControlPlane
 from testbed.programs import UnavailableError, program
-from testbed.webhook import installed
+from testbed.webhook import QOSGATE, installed
 
 settings.register_profile(
     "seeded",
@@ -62,3 +63,16 @@ def namespace(plane):
     name = f"test-{next(_namespace_numbers)}"
     plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
     return name
+
+
+@pytest.fixture
+def qosgate(tmp_path):
+    """Run the installed command in an empty folder."""
+
+    def run(*arguments, stdin="", **options):
+        command = [QOSGATE, *map(str, arguments)]
+        return subprocess.run(
+            command, input=stdin, capture_output=True, text=True, cwd=tmp_path, timeout=120, **options
+        )
+
+    return run

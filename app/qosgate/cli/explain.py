@@ -96,7 +96,7 @@ async def _from_cluster(client: "Client", inputs: "Inputs", wanted: str) -> list
 
     namespace, (kind, _, name) = inputs.namespace or client.default_namespace, wanted.rpartition("/")
     policy = await inputs.policy(client)
-    running = [each async for each in running_pods(client, namespace, lambda *_: None) if _is_wanted(each, wanted)]
+    running = [each async for each, _ in running_pods(client, namespace, lambda *_: None) if _is_wanted(each, wanted)]
     if running:
         workload = max(running, key=lambda each: each.pod.metadata.creation_timestamp or "")
     elif known := next((each for each in WORKLOAD_KINDS if _names_kind(kind or "pod", each)), None):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from qosgate.cli import certs, check, explain, fix, policy, scan, serve
+from qosgate.cli import certs, check, explain, fix, policy, report, scan, serve
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -12,7 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check.check, fix.fix, explain.explain, scan.scan, serve.serve, certs.certs):
+for command in (check.check, fix.fix, explain.explain, scan.scan, report.report, serve.serve, certs.certs):
     app.command()(command)
 app.add_typer(policy.app, name="policy")
 

@@ -1,5 +1,6 @@
 """qosgate scan"""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,8 @@ from qosgate.cli.exits import FINDINGS, fail, finish, note, print_json, print_li
 if TYPE_CHECKING:
     from qosgate.cli.inputs import Inputs
     from qosgate.cluster.client import Client
+    from qosgate.pods.running import RunningPod
+    from qosgate.pods.workloads import Workload
     from qosgate.policy.matching import Policy
     from qosgate.policy.survey import Survey
 
@@ -57,7 +60,11 @@ def scan(
 
 
 async def take_survey(
-    client: "Client", inputs: "Inputs", all_namespaces: bool, against: "Policy | None" = None
+    client: "Client",
+    inputs: "Inputs",
+    all_namespaces: bool,
+    against: "Policy | None" = None,
+    on_pod: Callable[["Workload", "RunningPod"], None] = lambda *_: None,
 ) -> "Survey":
     from datetime import UTC, datetime
 
@@ -77,8 +84,9 @@ async def take_survey(
         against = against.excluding(home)
     survey = Survey(policy, Surroundings(constraints), datetime.now(UTC), against)
     with progress_bar("Pods") as progress:
-        async for workload in running_pods(client, namespace, progress):
+        async for workload, pod in running_pods(client, namespace, progress):
             survey.add(workload)
+            on_pod(workload, pod)
     return survey
 
 

@@ -18,7 +18,7 @@ async def try_patched(client: Client, workload: Workload, decision: Decision) ->
     """Nothing is stored: both the pod as it runs and the patched one are sent with `dryRun=All`."""
     pods = Collection("v1", "pods", workload.namespace)
     running = await client.get_if_present(Collection("v1", "pods", workload.namespace, workload.pod.metadata.name))
-    if not running or from_builtins(running, Pod).spec != workload.pod.spec:
+    if not running or from_builtins(running, type(workload.pod)).spec != workload.pod.spec:
         return Finding("pod", "warned", "not-tried", None, "the pod changed before its dry run; scan again")
     metadata = {key: running["metadata"][key] for key in _KEPT_METADATA if key in running["metadata"]}
     running["spec"].pop("ephemeralContainers", None)

@@ -10,8 +10,9 @@ from qosgate.cluster.facts import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
 from qosgate.pods.autoscaler import Autoscaler
 from qosgate.pods.limitrange import LimitRange
 from qosgate.pods.namespace import Constraint, Namespace
-from qosgate.pods.pod import ApiStruct, Metadata, Pod, from_builtins
+from qosgate.pods.pod import ApiStruct, Metadata, from_builtins
 from qosgate.pods.quota import Quota
+from qosgate.pods.running import RunningPod
 from qosgate.pods.workloads import WORKLOAD_KINDS, Workload, pod_of, workload_of
 
 T = TypeVar("T")
@@ -44,7 +45,9 @@ async def read_constraints(client: Client, namespaces: Iterable[str]) -> list[Co
     return found
 
 
-async def running_pods(client: Client, namespace: str, progress: Progress) -> AsyncIterator[Workload]:
+async def running_pods(
+    client: Client, namespace: str, progress: Progress
+) -> AsyncIterator[tuple[Workload, RunningPod]]:
     """Every pod that has not finished, under the name of its workload."""
     cron_jobs = {
         (job.metadata.namespace, job.metadata.name): owner.name
@@ -53,15 +56,15 @@ async def running_pods(client: Client, namespace: str, progress: Progress) -> As
     }
     done = 0
     # Finished pods are skipped here, because with a field selector the server does not say how many remain.
-    async for page in client.pages(Collection("v1", "pods", namespace), Pod):
+    async for page in client.pages(Collection("v1", "pods", namespace), RunningPod):
         for pod in page.items:
-            if pod.status and pod.status.phase in _FINISHED:
+            if pod.status.phase in _FINISHED:
                 continue
             pod.metadata.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
             kind, name = workload_of(pod.metadata)
             if kind == "Job" and (cron_job := cron_jobs.get((pod.metadata.namespace, name))):
                 kind, name = "CronJob", cron_job
-            yield Workload(kind, pod.metadata.namespace, name, pod)
+            yield Workload(kind, pod.metadata.namespace, name, pod), pod
         done += len(page.items)
         progress(done, done + page.metadata.remaining_item_count)
 

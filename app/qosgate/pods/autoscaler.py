@@ -35,7 +35,14 @@ class ScaleTarget(ApiStruct):
     name: str = ""
 
 
+class ScalingPolicy(ApiStruct):
+    type: str
+    value: int
+
+
 class ScalingRules(ApiStruct):
+    select_policy: str = "Max"
+    policies: tuple[ScalingPolicy, ...] = ()
     tolerance: Quantity | None = None
 
 

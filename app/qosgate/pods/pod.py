@@ -151,7 +151,6 @@ class PodSpec(ApiStruct):
 
 class PodStatus(ApiStruct):
     qos_class: str = ""
-    phase: str = ""
 
 
 class Pod(ApiStruct):

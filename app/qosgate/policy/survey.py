@@ -33,7 +33,7 @@ class Difference:
 class Row:
     preview: Preview
     """Of the pod that fares worst, with the findings of all."""
-    pod_names: list[str] = field(default_factory=list)
+    pods: int = 0
     patched: int = 0
     unpatched: int = 0
     """Pods that enforcing would change."""
@@ -78,7 +78,7 @@ class Survey:
         else:
             row.preview = _merged(row.preview, judged)
         record = read_record(pod)
-        row.pod_names.append(pod.metadata.name)
+        row.pods += 1
         row.patched += record is not None
         row.unpatched += bool(judged.decision.changes)
         totals.qos_before[judged.decision.qos_before] += 1

@@ -20,7 +20,7 @@ def scan_text(survey: Survey, kubectl: Sequence[str]) -> list[str]:
     if not rows:
         return ["No running pods found."]
     cells = [
-        ((each.workload, len(row.pod_names), qos_change(each), each.decision.mode, each.outcome or "ok"), each)
+        ((each.workload, row.pods, qos_change(each), each.decision.mode, each.outcome or "ok"), each)
         for row in rows
         for each in [row.preview]
     ]
@@ -45,7 +45,7 @@ def comparison_text(survey: Survey) -> list[str]:
         if (difference := row.difference) is not None:
             old, new = difference.modes
             mode = f"mode {old} -> {new}" if old != new else f"mode {new}"
-            lines.append(bold(f"{row.preview.workload} ({count(len(row.pod_names), 'pod')}, {mode})"))
+            lines.append(bold(f"{row.preview.workload} ({count(row.pods, 'pod')}, {mode})"))
             lines += [finding_line(each, "  - ") for each in difference.lost]
             lines += [finding_line(each, "  + ") for each in difference.gained]
     affected = sum(row.difference is not None for row in rows)
@@ -58,7 +58,7 @@ def scan_json(survey: Survey, kubectl: Sequence[str]) -> dict[str, Any]:
         "version": 1,
         "workloads": [
             workload_json(row.preview)
-            | {"pods": len(row.pod_names), "patchedPods": row.patched, "unpatchedPods": row.unpatched}
+            | {"pods": row.pods, "patchedPods": row.patched, "unpatchedPods": row.unpatched}
             | {"restart": _restart(row, kubectl) if row.preview.workload.kind in _RESTARTABLE else None}
             | ({"difference": row.difference} if survey.against else {})
             for row in survey.rows

@@ -1,0 +1,1 @@
+"""What containers really use, from Prometheus, and what follows for requests, autoscalers and capacity."""

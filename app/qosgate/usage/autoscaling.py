@@ -1,0 +1,107 @@
+"""What an autoscaler calls for now, and what it would under the recommended requests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qosgate.pods.autoscaler import Autoscaler, ResourceMetric
+from qosgate.pods.blocks import Block, blocks_of
+from qosgate.pods.pod import CPU
+from qosgate.pods.quantity import UNIT
+from qosgate.pods.scaling import counted_total, first_step, replicas_called_for, scale_up_threshold, usage_ratio
+from qosgate.usage.containers import WorkloadUsage
+from qosgate.usage.history import Run
+
+
+@dataclass(frozen=True)
+class MetricOutlook:
+    name: str
+    target: str
+    target_after: str | None
+    """What keeps today's scaling point under the recommended request."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    namespace: str
+    name: str
+    workload: str
+    replicas: int
+    called_for: int | None
+    first_step: int | None
+    called_for_after: int | None
+    metrics: list[MetricOutlook]
+    warnings: list[str]
+
+
+def outlook(autoscaler: Autoscaler, usage: WorkloadUsage) -> Outlook:
+    spec, metrics, workload = autoscaler.spec, autoscaler.resource_metrics(), usage.preview.workload
+    now = blocks_of(workload.pod.spec)
+    after = usage.right_sized(now)
+    pods = len(usage.pods)
+    used = [_used_now(metric, usage, now) for metric in metrics]
+
+    def called_for(blocks: Sequence[Block]) -> int | None:
+        ratios = []
+        for metric, amount in zip(metrics, used, strict=True):
+            request = counted_total(metric, blocks, "requests")
+            if amount is None and not _is_stopped(metric, request):
+                return None
+            ratios.append(usage_ratio(metric, amount or 0, request, pods))
+        return replicas_called_for(spec, ratios, pods) if ratios else None
+
+    wanted = called_for(now)
+    warnings = [text for metric in metrics if (text := _warning(autoscaler, metric, now))]
+    if len(spec.metrics) > len(metrics):
+        warnings.append("it also scales on metrics other than CPU and memory, which can call for more")
+    return Outlook(
+        workload.namespace,
+        autoscaler.metadata.name,
+        f"{workload.kind}/{workload.name}",
+        pods,
+        wanted,
+        None if wanted is None else first_step(spec, pods, wanted),
+        called_for(after) if any(old is not new for old, new in zip(now, after, strict=True)) else None,
+        [_metric_outlook(metric, now, after) for metric in metrics],
+        warnings,
+    )
+
+
+def _used_now(metric: ResourceMetric, usage: WorkloadUsage, blocks: Sequence[Block]) -> int | None:
+    """By all the pods together, in thousandths. Unknown unless every one of them has a reading."""
+    runs = {each.name: each.runs for each in usage.containers}
+    readings = [
+        run.cpu_now if metric.name == CPU else run.memory_now
+        for block in blocks
+        if block.name is not None and metric.reads(block)
+        for run in (runs.get(block.name, {}).get(pod.metadata.name, Run()) for pod in usage.pods)
+    ]
+    if not readings or None in readings:
+        return None
+    return round(sum(filter(None, readings)) * UNIT)
+
+
+def _is_stopped(metric: ResourceMetric, request: int | None) -> bool:
+    return not request and not metric.target.average_value
+
+
+def _name(metric: ResourceMetric) -> str:
+    return f"{metric.name} of {metric.container}" if metric.container else metric.name
+
+
+def _metric_outlook(metric: ResourceMetric, now: Sequence[Block], after: Sequence[Block]) -> MetricOutlook:
+    percent = metric.target.average_utilization
+    if not percent:
+        return MetricOutlook(_name(metric), str(metric.target.average_value), None)
+    old, new = (counted_total(metric, blocks, "requests") for blocks in (now, after))
+    moved = f"{max(round(percent * old / new), 1)}%" if old and new and old != new else None
+    return MetricOutlook(_name(metric), f"{percent}%", moved)
+
+
+def _warning(autoscaler: Autoscaler, metric: ResourceMetric, blocks: Sequence[Block]) -> str | None:
+    request, limit = counted_total(metric, blocks, "requests"), counted_total(metric, blocks, "limits")
+    if _is_stopped(metric, request):
+        return f"a missing request has stopped it on {_name(metric)}; adding one will wake it"
+    highest = usage_ratio(metric, limit, request, 1) if limit else None
+    if highest is not None and highest <= scale_up_threshold(autoscaler.spec):
+        return f"it can never scale up on {_name(metric)}: the limit is reached before the target is passed"
+    return None

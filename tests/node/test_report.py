@@ -1,0 +1,47 @@
+"""`qosgate report` on live cAdvisor data."""
+
+import json
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+from testbed.processes import eventually
+from testbed.prometheus import Prometheus, api_server_job
+from testbed.webhook import QOSGATE
+from tests.builders import workload
+
+
+def test_it_names_the_throttled_pod_and_shows_it_freed(node, rollout_values, tmp_path):
+    def usage(*options):
+        arguments = ["-n", "shop", "--prometheus", prometheus.url, "--fail-on=never", "-ojson", *options]
+        try:
+            [found] = json.loads(node.run(QOSGATE, "report", *arguments))["workloads"]
+        except AssertionError:
+            return {}  # Prometheus has no series yet.
+        return {"name": found["name"], **found["usage"][0]}
+
+    def roll_out():
+        node.kubectl("rollout status -n shop deployment/api")
+        eventually(lambda: len(node.get("pods -n shop")["items"]) == 1, 60)
+
+    node.install(rollout_values)
+    node.create_namespace("shop")
+    node.kubectl("create -f-", workload("Deployment", node.bursty(), terminationGracePeriodSeconds=0))
+    roll_out()
+    ca = Path(os.environ["KUBECONFIG"]).with_name("ca.crt")
+    job = api_server_job(str(node.http.base_url), node.token, ca, "/api/v1/nodes/node/proxy/metrics/cadvisor")
+    with Prometheus(tmp_path, [job | {"scrape_interval": "3s", "scrape_timeout": "3s"}]) as prometheus:
+        limited = eventually(lambda: (found := usage()).get("throttleRatio") and found, 120)
+        assert (limited["name"], limited["severity"], limited["limitFate"]) == ("api", "severe", "would be freed")
+        assert limited["advice"] == "remove the limit, then measure again"
+
+        node.kubectl("label namespace shop qosgate.io/mode=enforce")
+        eventually(lambda: node.admit("shop") == "patched", 60)
+        node.kubectl("rollout restart -n shop deployment/api")
+        roll_out()
+        moment = f"--compare-to={datetime.now(UTC).isoformat()}"
+        freed = eventually(lambda: (found := usage(moment)).get("cpuMean") and found, 120)
+    print(limited, freed)
+    assert (freed["limitFate"], freed["throttleRatio"]) == ("no limit", None)
+    assert freed["before"]["throttleRatio"] > 0.1
+    node.helm("uninstall", "qosgate", "--wait")

@@ -1,0 +1,155 @@
+"""`qosgate report` against a real Prometheus and a real API server."""
+
+import json
+import os
+import time
+
+import httpx
+import pytest
+from pytest import approx  # noqa: PT013
+
+from testbed.control_plane import write_certificates
+from tests.mock_server import mock_server
+from tests.usage import shop
+
+
+def usage(run):
+    return {each["name"]: each["usage"][0] for each in json.loads(run.stdout)["workloads"]}
+
+
+def test_throttling_and_requests(qosgate, measured):
+    run = qosgate(*measured, "-ojson")
+    found = usage(run)
+    assert (run.returncode, json.loads(run.stdout)["unread"]) == (1, [])
+    ratios = {"api": 0.3, "search": 0.62, "cart": 0.04, "db": 0.003}
+    assert {name: each["throttleRatio"] for name, each in found.items()} == approx(
+        dict.fromkeys(found) | ratios, abs=0.0005
+    )
+    assert [found[name]["severity"] for name in ("api", "cart", "db", "web")] == ["severe", "moderate", "low", None]
+    assert [found[name]["cpuMean"] for name in ("api", "cart", "mailer")] == approx([0.15, 0.05, None], abs=0.0005)
+    assert [found[name]["limitFate"] for name in ("api", "db", "web")] == [
+        "would be freed",
+        "kept: guaranteed",
+        "no limit",
+    ]
+    assert "starved garbage collector" in found["api"]["warnings"][0]
+    assert "far below its use" in found["web"]["warnings"][0]
+
+    assert {
+        name: (each["recommendedCpu"], each["recommendedMemory"], each["advice"]) for name, each in found.items()
+    } == {
+        "api": (None, None, "remove the limit, then measure again"),
+        "cart": (None, None, "remove the limit, then measure again"),
+        "api-worker": (1.2, 1200 * shop.MIB, None),
+        "web": (0.602, 480 * shop.MIB, None),
+        "search": (0.9, 480 * shop.MIB, None),
+        "db": (0.6, 3600 * shop.MIB, "set the limits to the same, to stay Guaranteed"),
+        "mailer": (None, None, "not enough data"),
+        "thumbnails": (None, None, "not enough data"),
+    }
+
+
+def test_headroom_and_the_history_needed_can_be_set(qosgate, measured):
+    assert usage(qosgate(*measured, "-ojson", "--cpu-headroom=100"))["api-worker"]["recommendedCpu"] == 2
+    assert usage(qosgate(*measured, "-ojson", "--min-history=3d"))["api-worker"]["advice"] == "not enough data"
+
+
+def test_autoscalers_and_capacity(qosgate, measured):
+    result = json.loads(qosgate(*measured, "-ojson", "--core-price=20").stdout)
+    cart, thumbnails, web = result["autoscalers"]
+    assert (web["replicas"], web["calledFor"], web["firstStep"], web["calledForAfter"]) == (1, 5, 4, 2)
+    assert web["metrics"] == [{"name": "cpu", "target": "60%", "targetAfter": "20%"}]
+    assert "can never scale up" in cart["warnings"][0]
+    assert "missing request has stopped it" in thumbnails["warnings"][0]
+    totals = result["capacity"]
+    expected = {"cpuAllocatable": 16, "cpuRequested": 12.65, "cpuLimited": 3.61, "coresFreed": 8.898}
+    assert {key: totals[key] for key in expected} == approx(expected)
+    assert (totals["pools"][0]["nodesFreed"], totals["monthlySavingAtMost"]) == (3, approx(177.96))
+
+
+def test_before_and_after(qosgate, measured):
+    search = usage(qosgate(*measured, "-ojson", f"--compare-to={shop.iso(shop.MIDDLE + 60)}"))["search"]
+    assert (search["before"]["throttleRatio"], search["throttleRatio"], search["cpuP95"]) == approx((0.62, None, 0.75))
+
+
+def test_the_table_is_worst_first_and_never_shows_no_data_as_zero(qosgate, measured):
+    text = qosgate(*measured).stdout
+    rows = [line.split()[1:5] for line in text.split("\n\n")[1].splitlines()[1:] if "!" not in line]
+    assert [row[0] for row in rows[:4]] == ["shop/search", "shop/api", "shop/cart", "shop/db"]
+    assert ["shop/mailer", "app", "no", "data"] in rows
+    assert ("5 (by way of 4)" in text, "frees nothing" in text, "saving" in text) == (True, True, False)
+
+
+def test_without_prometheus(qosgate, cluster):
+    run = qosgate(*cluster, "-ojson")
+    assert (run.returncode, usage(run)["api"]["throttleRatio"], usage(run)["api"]["limitFate"]) == (
+        1,
+        None,
+        "would be freed",
+    )
+    assert "can never scale up" in qosgate(*cluster).stdout
+
+
+def relay(prometheus, call):
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+    url = prometheus.url + call.path
+    answer = httpx.request(call.command, url, content=call.body, headers=headers, trust_env=False)
+    return answer.status_code, {}, answer.content
+
+
+def test_token_headers_and_ca(qosgate, measured, prometheus, tmp_path):
+    def gateway(call):
+        is_ours = (call.headers["Authorization"], call.headers["X-Scope-OrgID"]) == ("Bearer s3cret", "shop")
+        return relay(prometheus, call) if is_ours else (401, {}, b"no")
+
+    write_certificates(tmp_path)
+    (tmp_path / "token").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
+    with mock_server(gateway, tmp_path) as url:
+        options = [*measured, f"--prometheus={url}", "--prometheus-header=X-Scope-OrgID: shop", "-ojson"]
+        assert "certificate verify failed" in qosgate(*options).stderr
+        options.append("--prometheus-ca=ca.crt")
+        assert "answered 401" in qosgate(*options).stderr
+        from_file = qosgate(*options, "--prometheus-token-file=token")
+        from_environment = qosgate(*options, env=os.environ | {"QOSGATE_PROMETHEUS_TOKEN": "s3cret"})
+    assert usage(from_file)["api"]["severity"] == usage(from_environment)["api"]["severity"] == "severe"
+    assert "s3cret" not in from_file.stdout + from_file.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "reported"),
+    [("partial", "partial answer: a store is down"), ("refused", "refused with 503"), ("slow", "no answer within")],
+)
+def test_a_failed_query_is_reported_and_never_becomes_a_zero(qosgate, measured, prometheus, fault, reported):
+    def faulty(call):
+        status, headers, body = relay(prometheus, call)
+        if b"throttled" not in call.body:
+            return status, headers, body
+        if fault == "slow":
+            time.sleep(4)
+        partial = {"status": "success", "data": {"result": []}, "warnings": ["a store is down"]}
+        return (503, {}, b"overloaded") if fault == "refused" else (200, {}, json.dumps(partial).encode())
+
+    with mock_server(faulty) as url:
+        run = qosgate(*measured, f"--prometheus={url}", "--prometheus-timeout=3", "-ojson")
+    assert (run.returncode, reported in json.loads(run.stdout)["unread"][0]["message"]) == (2, True)
+    assert {(each["throttleRatio"], each["recommendedCpu"]) for each in usage(run).values()} == {(None, None)}
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--prometheus-selector=cluster=nowhere", "no cAdvisor series"),
+        ('--prometheus-selector=a="b"} or up{a="b"', "not a list of label matchers"),
+        ("--window=7 days", "not a duration"),
+        ("--compare-to=2026-03-01 14:00", "no time zone"),
+        ("--prometheus=prometheus:9090", "takes a URL"),
+        ("--prometheus-header=no colon", "Name: value"),
+    ],
+)
+def test_a_mistake_is_named(qosgate, measured, option, message):
+    run = qosgate(*measured, option)
+    assert (run.returncode, message in run.stderr) == (2, True), run.stderr
+
+
+def test_a_missing_path_prefix_is_named(qosgate, measured, prometheus):
+    assert "check the URL" in qosgate(*measured, f"--prometheus={prometheus.url.removesuffix('/prom')}").stderr
