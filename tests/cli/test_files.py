@@ -92,7 +92,7 @@ def test_sarif_fits_its_schema(qosgate, tmp_path):
     assert sarif["runs"][0]["invocations"] == [{"executionSuccessful": False}]
 
 
-@pytest.mark.parametrize("command", ["check", "explain", "fix --diff"])
+@pytest.mark.parametrize("command", ["check", "check -ojson", "explain", "fix --diff"])
 def test_names_stay_text(qosgate, command):
     name = "[red]\x1b]0;x\x07\n::error::"
     run = qosgate(*command.split(), "-", stdin=stream(pod(container(name), name=name)))

@@ -1,5 +1,6 @@
 """How a command speaks and ends."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NoReturn
 
@@ -20,11 +21,11 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def print_json(value: object) -> None:
-    import json
-
     import msgspec
 
-    typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+    content = msgspec.json.format(msgspec.json.encode(value))
+    # JSON lets the C1 controls through, and some terminals obey them.
+    typer.echo(re.sub(rb"\xc2([\x80-\x9f])", lambda found: b"\\u%04x" % found[1][0], content))
 
 
 def note(line: str) -> None:

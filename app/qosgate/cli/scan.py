@@ -1,6 +1,7 @@
 """qosgate scan"""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -93,10 +94,13 @@ async def take_survey(
 async def _add_dry_runs(client: "Client", survey: "Survey") -> None:
     from qosgate.cli.inputs import progress_bar
     from qosgate.cluster.dry_run import try_patched
+    from qosgate.policy.engine import evaluate
 
-    changing = [row.preview for row in survey.rows if row.preview.decision.changes and row.preview.allowed]
+    changing = [row.preview for row in survey.rows if row.unpatched and row.preview.allowed]
     with progress_bar("Dry runs") as progress:
         for done, preview in enumerate(changing):
             progress(done, len(changing))
-            if finding := await try_patched(client, preview.workload, preview.decision):
+            facts = survey.surroundings.about(preview.workload.namespace)
+            decide = partial(evaluate, policy=survey.policy, namespace=facts, now=survey.now)
+            if finding := await try_patched(client, preview.workload, decide):
                 preview.findings.append(finding)

@@ -1,6 +1,7 @@
 """Asks the API server about a would-be pod: the only way to find another policy that demands CPU limits."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 from qosgate.cluster.client import Client, ClusterError, Collection
@@ -14,12 +15,13 @@ _REFUSALS = (400, 403, 422)
 _KEPT_METADATA = ("labels", "annotations", "ownerReferences")
 
 
-async def try_patched(client: Client, workload: Workload, decision: Decision) -> Finding | None:
+async def try_patched(client: Client, workload: Workload, decide: Callable[[Pod], Decision]) -> Finding | None:
     """Nothing is stored: both the pod as it runs and the patched one are sent with `dryRun=All`."""
     pods = Collection("v1", "pods", workload.namespace)
     running = await client.get_if_present(Collection("v1", "pods", workload.namespace, workload.pod.metadata.name))
-    if not running or from_builtins(running, type(workload.pod)).spec != workload.pod.spec:
-        return Finding("pod", "warned", "not-tried", None, "the pod changed before its dry run; scan again")
+    if not running:
+        return Finding("pod", "warned", "not-tried", None, "the pod ended before its dry run; scan again")
+    decision = decide(from_builtins(running, Pod))
     metadata = {key: running["metadata"][key] for key in _KEPT_METADATA if key in running["metadata"]}
     running["spec"].pop("ephemeralContainers", None)
     unpatched = {"metadata": {**metadata, "generateName": f"{running['metadata']['name'][:50].rstrip('.')}-"}}

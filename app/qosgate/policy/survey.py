@@ -1,12 +1,15 @@
 """A cluster's pods, judged one at a time and folded into workloads."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from qosgate.pods.namespace import NamespaceFacts, Surroundings
-from qosgate.pods.pod import Pod
+from qosgate.pods.pod import Container, Metadata, Pod, PodSpec
 from qosgate.pods.workloads import Workload
 from qosgate.policy.decision import Decision, Finding
 from qosgate.policy.engine import evaluate
@@ -32,7 +35,7 @@ class Difference:
 @dataclass(slots=True)
 class Row:
     preview: Preview
-    """Of the pod that fares worst, with the findings of all."""
+    """In outline, of the pod that fares worst, with the findings of all."""
     pods: int = 0
     patched: int = 0
     unpatched: int = 0
@@ -73,10 +76,10 @@ class Survey:
         totals = self.namespaces.setdefault(workload.namespace, NamespaceTotals())
         key = workload.namespace, workload.kind, workload.name
         if (row := self._rows.get(key)) is None:
-            row = self._rows[key] = Row(judged)
+            row = self._rows[key] = Row(_outline(judged))
             totals.workloads += 1
         else:
-            row.preview = _merged(row.preview, judged)
+            row.preview = _merged(row.preview, _outline(judged))
         record = read_record(pod)
         row.pods += 1
         row.patched += record is not None
@@ -111,6 +114,20 @@ class Survey:
 
 def _effects(decision: Decision) -> dict[Finding, None]:
     return dict.fromkeys(finding for finding in decision.findings if finding.outcome != "exempt")
+
+
+def _outline(judged: Preview) -> Preview:
+    """Only the pod's name and resources, and none of the changes: a large cluster has ten thousand of these."""
+
+    def sizes(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(
+            Container(each.name, resources=each.resources, restart_policy=each.restart_policy) for each in containers
+        )
+
+    pod = judged.workload.pod
+    spec = PodSpec(sizes(pod.spec.containers), sizes(pod.spec.init_containers), pod.spec.resources)
+    workload = dataclasses.replace(judged.workload, pod=Pod(Metadata(pod.metadata.name), spec))
+    return Preview(workload, replace(judged.decision, blocks=(), changes=()), judged.findings)
 
 
 def _merged(one: Preview, other: Preview) -> Preview:
