@@ -13,8 +13,22 @@ from hypothesis import strategies as st
 from qosgate.policy.record import RECORD_ANNOTATION
 from qosgate.webhook.endpoint import MAX_BODY_BYTES
 from qosgate.webhook.review import MAX_CONTAINERS
+from testbed.control_plane import path_of
+from testbed.processes import eventually
 from testbed.webhook import offline
-from tests.builders import ENFORCE, ORACLE, ROOT, container, patched, pod, review
+from tests.builders import (
+    ENFORCE,
+    ORACLE,
+    ROOT,
+    autoscaler,
+    container,
+    first,
+    owned_by,
+    patched,
+    pod,
+    review,
+    utilization,
+)
 
 POLICY = ENFORCE + "rules: {memoryLimit: {missing: deny}, bounds: {cpu: {maxRequest: 4}}}"
 GOOD = json.dumps(review(pod())).encode()
@@ -140,6 +154,23 @@ def test_no_pod_that_a_real_server_accepts_gets_past_a_denial(plane, webhook, na
     accepted = submit(container())
     assert (accepted.status_code, kind != "nesting" or nested(3000)[:7000] in accepted.text) == (201, True)
     assert "no memory limit" in submit(dict(UNLIMITED)).json()["message"]
+
+
+def test_a_tenants_autoscaler_can_neither_crash_nor_slow_the_server(plane, webhook, namespace, qosgate):
+    webhook.set_policy(ENFORCE + "rules: {requests: {defaults: {cpu: 50m}}}")
+    entry = {"manager": "m", "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": "*"}
+    scaler = autoscaler(*[utilization("memory", 60)] * 10_000, utilization("cpu", 60), namespace=namespace)
+    scaler["metadata"]["managedFields"] = [entry | {"apiVersion": "autoscaling/v2"}]
+    metadata = owned_by("apps/v1", "ReplicaSet", "api-1", labels={"pod-template-hash": "1"})
+    scaled = pod(*(container(f"c{n}", "") for n in range(1000)), namespace=namespace, metadata=metadata)
+    deep = pod(namespace=namespace, name="deep", metadata={"managedFields": [entry | {"apiVersion": "v1"}]})
+    for manifest in (scaler, deep):
+        body = json.dumps(manifest).replace('"*"', nested(3000))
+        plane.http.post(
+            path_of(manifest), content=body, headers={"Content-Type": "application/json"}
+        ).raise_for_status()
+    eventually(lambda: "cpu" not in first(plane.create(scaled, dry_run=True))["resources"]["requests"])
+    assert "/deep" in qosgate("scan", "-n", namespace, "--kubeconfig", plane.kubeconfig()).stdout
 
 
 def paths(value, path=()):

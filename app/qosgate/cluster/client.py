@@ -115,7 +115,7 @@ class Client:
 
     async def call(self, verb: str, target: Collection, body: object = None, **query: str) -> dict[str, Any]:
         async with self.request(verb, target, query=query, body=body) as response:
-            return msgspec.json.decode(await response.read(), type=dict[str, Any])
+            return json_decoder(dict[str, Any])(await response.read())
 
     async def get_if_present(self, target: Collection) -> dict[str, Any]:
         try:
@@ -126,11 +126,11 @@ class Client:
             return {}
 
     async def pages(self, target: Collection, shape: type[T]) -> AsyncIterator[Page[T]]:
-        decoder = json_decoder(Page[shape])  # type: ignore[valid-type]
+        decode = json_decoder(Page[shape])  # type: ignore[valid-type]
         query = {"limit": str(_PAGE_SIZE)}
         while True:
             async with self.request("list", target, query=query) as response:
-                page = decoder.decode(await response.read())
+                page = decode(await response.read())
             yield page
             if not page.metadata.continue_token:
                 return

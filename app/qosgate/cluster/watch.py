@@ -37,6 +37,9 @@ class _Versioned(msgspec.Struct):
     metadata: ListMetadata
 
 
+_decode_event, _decode_versioned = json_decoder(_Event), json_decoder(_Versioned)
+
+
 class Watch(Generic[T]):
     def __init__(self, target: Collection, shape: type[T], on_change: Callable[[], None] = lambda: None) -> None:
         self.target = target
@@ -47,7 +50,7 @@ class Watch(Generic[T]):
         self.failures = 0
         self.error = ""
         self._shape = shape
-        self._decoder = json_decoder(shape)
+        self._decode = json_decoder(shape)
         self._on_change = on_change
         self._version = ""
         self._pause = _FIRST_PAUSE_SECONDS
@@ -93,7 +96,7 @@ class Watch(Generic[T]):
             recovery = asyncio.get_running_loop().call_later(_HEALTHY_AFTER_SECONDS, self._note_health)
             try:
                 async for line in _lines(response.content.iter_any()):
-                    self._apply(msgspec.json.decode(line, type=_Event))
+                    self._apply(_decode_event(line))
                     await asyncio.sleep(0)  # A burst of events must not hold up reviews.
             finally:
                 recovery.cancel()
@@ -101,11 +104,12 @@ class Watch(Generic[T]):
             raise ClusterError(f"cannot watch {self.target}: the API server closed the watch at once")
 
     def _apply(self, event: _Event) -> None:
+        content = bytes(event.object)
         if event.type == "ERROR":
-            status = msgspec.json.decode(event.object, type=Status)
+            status = msgspec.json.decode(content, type=Status)
             raise ClusterError(f"cannot watch {self.target}: {status.code} {status.message}", status.code)
         if event.type != "BOOKMARK":
-            item = self._decoder.decode(event.object)
+            item = self._decode(content)
             neighbours = self.objects.setdefault(item.metadata.namespace, {})
             neighbours[item.metadata.name] = item
             if event.type == "DELETED":
@@ -113,7 +117,7 @@ class Watch(Generic[T]):
             if not neighbours:
                 del self.objects[item.metadata.namespace]
             self._on_change()
-        self._version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version
+        self._version = _decode_versioned(content).metadata.resource_version
 
     def _note_health(self) -> None:
         if self.error:

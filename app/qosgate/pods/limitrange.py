@@ -32,6 +32,10 @@ class LimitRangeItem(ApiStruct):
 class LimitRangeSpec(ApiStruct):
     limits: tuple[LimitRangeItem, ...] | None = None
 
+    def __post_init__(self) -> None:
+        # There is at most one item of each of these types, and no bound on the others.
+        self.limits = tuple(item for item in self.limits or () if item.type in ("Container", "Pod"))
+
 
 class LimitRange(ApiStruct):
     metadata: Identity

@@ -1,9 +1,11 @@
 """The fields of a Pod that qosgate reads. All others are skipped unparsed, and no patch touches them."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
 
+from qosgate.deepjson import Content, at_any_depth
 from qosgate.pods.quantity import Quantity, decode_quantity
 
 T = TypeVar("T")
@@ -159,8 +161,8 @@ class Pod(ApiStruct):
     status: PodStatus | None = None
 
 
-def json_decoder(shape: type[T]) -> msgspec.json.Decoder[T]:
-    return msgspec.json.Decoder(shape, dec_hook=decode_quantity)
+def json_decoder(shape: type[T]) -> Callable[[Content], T]:
+    return at_any_depth(msgspec.json.Decoder(shape, dec_hook=decode_quantity).decode)
 
 
 def from_builtins(value: object, shape: type[T]) -> T:
@@ -175,7 +177,8 @@ def without_nulls(value: Any, parent: str = "") -> Any:
         return value
     if parent in _ZERO_VALUES:
         return {key: _ZERO_VALUES[parent] if item is None else item for key, item in value.items()}
-    return {key: without_nulls(item, key) for key, item in value.items() if item is not None}
+    # managedFields is never read, and is the one place where an object can be nested without bound.
+    return {key: without_nulls(item, key) for key, item in value.items() if item is not None and key != "managedFields"}
 
 
 _ZERO_VALUES = {"requests": "0", "limits": "0", "hard": "0", "labels": "", "annotations": ""}

@@ -53,8 +53,9 @@ def add_where_harmless(
     if not wanted or evaluation.previous is not None:
         return
     noun, setting = f"{RESOURCE_NAMES[resource]} {section[:-1]}", f"rules.{rule}.{key}"
+    scalers = _scalers(evaluation, resource)
     own = {
-        block: list(_against_value(evaluation, block, section, resource, wanted[block]))
+        block: list(_against_value(evaluation, block, section, resource, wanted[block], scalers))
         for block in wanted
         if not evaluation.waived(rule, block, f"setting the {noun}")
     }
@@ -74,7 +75,12 @@ def add_where_harmless(
 
 
 def _against_value(
-    evaluation: Evaluation, block: Block, section: Section, resource: str, value: Quantity
+    evaluation: Evaluation,
+    block: Block,
+    section: Section,
+    resource: str,
+    value: Quantity,
+    scalers: Mapping[str | None, str],
 ) -> Iterator[Obstacle]:
     allowed = getattr(evaluation.rules.bounds, resource)
     if allowed.model_fields_set and not evaluation.terms.exemption("bounds", block):
@@ -87,20 +93,25 @@ def _against_value(
         yield Obstacle("zero-request", "it is stated as 0, which is never overwritten; drop it or raise it")
     if evaluation.pod_level is not None and resource not in block.requests:
         yield Obstacle("pod-level", "the pod is sized by spec.resources; set the request there")
-    if not evaluation.namespace.autoscalers:
-        return
+    name = scalers.get(block.name) or (scalers.get("") if block.role != "init container" else None)
+    if name is not None:
+        yield Obstacle(
+            "hpa",
+            f"HorizontalPodAutoscaler {quoted(name)} divides use by this request and would move; set the request "
+            "in the workload, together with the autoscaler's target",
+        )
+
+
+def _scalers(evaluation: Evaluation, resource: str) -> dict[str | None, str]:
+    """The autoscalers that divide by this resource's request, by the container that they name or else by ""."""
     workload = workload_of(evaluation.pod.metadata)
-    for autoscaler in evaluation.namespace.autoscalers:
-        if autoscaler.scales(*workload) and any(
-            metric.name == resource and metric.target.average_utilization and metric.reads(block)
-            for metric in autoscaler.resource_metrics()
-        ):
-            yield Obstacle(
-                "hpa",
-                f"HorizontalPodAutoscaler {quoted(autoscaler.metadata.name)} divides use by this request and "
-                "would move; set the request in the workload, together with the autoscaler's target",
-            )
-            return
+    return {
+        metric.container: autoscaler.metadata.name
+        for autoscaler in evaluation.namespace.autoscalers
+        if autoscaler.scales(*workload)
+        for metric in autoscaler.resource_metrics()
+        if metric.name == resource and metric.target.average_utilization
+    }
 
 
 def _against_values(

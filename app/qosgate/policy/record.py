@@ -67,7 +67,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         return _ENCODER.encode(self).decode()
 
 
-_DECODER = json_decoder(Record)
+_decode = json_decoder(Record)
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda quantity: quantity.text)
 
 
@@ -75,8 +75,8 @@ def read_record(pod: Pod) -> Record | None:
     if (text := pod.metadata.annotations.get(RECORD_ANNOTATION)) is None:
         return None
     try:
-        return _DECODER.decode(text)
-    except (msgspec.DecodeError, RecursionError):
+        return _decode(text.encode())
+    except msgspec.DecodeError:
         return None
 
 

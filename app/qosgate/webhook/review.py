@@ -1,11 +1,11 @@
 """Reading an AdmissionReview."""
 
-import re
 from collections.abc import Callable
 from typing import Generic, Literal, TypeVar
 
 import msgspec
 
+from qosgate.deepjson import Content, at_any_depth
 from qosgate.pods.pod import ApiStruct, Pod, from_builtins, json_decoder
 
 T = TypeVar("T")
@@ -14,9 +14,6 @@ T = TypeVar("T")
 MAX_CONTAINERS = 40_000
 
 _LARGEST_LENIENT_BODY = 1 << 20
-_API_SERVER_DEPTH = 10_100  # Go's JSON limit, and the review around the object.
-_KEPT_DEPTH = 50
-_STRING_OR_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?P<open>[{\[])|(?P<close>[}\]])')
 
 
 class BadReviewError(ValueError):
@@ -58,7 +55,7 @@ class Review:
 
     __slots__ = ("_body", "request")
 
-    def __init__(self, body: bytes | bytearray) -> None:
+    def __init__(self, body: Content) -> None:
         self._body = body
         self.request = self._read(_decode_pod_review)
         for pod in (self.request.object, self.request.old_object):
@@ -66,45 +63,24 @@ class Review:
                 raise BadReviewError(f"the pod has more than {MAX_CONTAINERS:,} containers", 413)
 
     def read_as(self, shape: type[T]) -> Request[T]:
-        return self._read(json_decoder(_Review[shape]).decode)  # type: ignore[valid-type]
+        return self._read(json_decoder(_Review[shape]))  # type: ignore[valid-type]
 
-    def _read(self, decode: Callable[[bytes | bytearray], _Review[T]]) -> Request[T]:
+    def _read(self, decode: Callable[[Content], _Review[T]]) -> Request[T]:
         try:
-            try:
-                return decode(self._body).request
-            except RecursionError:
-                self._body = _without_deep_values(self._body)
-                return decode(self._body).request
+            return decode(self._body).request
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise BadReviewError(f"not an admission.k8s.io/v1 AdmissionReview: {error!s:.300}") from None
 
 
-_POD_REVIEW = json_decoder(_Review[Pod])
+_decode_strictly = json_decoder(_Review[Pod])
 
 
-def _decode_pod_review(body: bytes | bytearray) -> _Review[Pod]:
+@at_any_depth
+def _decode_pod_review(body: Content) -> _Review[Pod]:
     try:
-        return _POD_REVIEW.decode(body)
+        return _decode_strictly(body)
     except msgspec.ValidationError:
         # Mutation comes before validation, so `containers: null` does arrive.
         if len(body) > _LARGEST_LENIENT_BODY:
             raise
         return from_builtins(msgspec.json.decode(body), _Review[Pod])
-
-
-def _without_deep_values(body: bytes | bytearray) -> bytes:
-    """An author can nest `managedFields` deeper than Python can skip, and must not get past a denial by it."""
-    kept, start, depth = [], 0, 0
-    for token in _STRING_OR_BRACKETS.finditer(body):
-        if token.lastgroup == "open":
-            depth += 1
-            if depth == _KEPT_DEPTH:
-                kept.append(body[start : token.end()])
-                start = len(body)
-            elif depth > _API_SERVER_DEPTH:
-                raise BadReviewError("the review is nested deeper than an API server allows")
-        elif token.lastgroup == "close":
-            if depth == _KEPT_DEPTH:
-                start = token.start()
-            depth -= 1
-    return b"".join([*kept, body[start:]])
