@@ -3,7 +3,7 @@
   description: Fails on manifests that qosgate would change or deny.
   entry: qosgate check
   language: python
-  files: \.(ya?ml|json)$
+  files: \.ya?ml$
   exclude: (^|/)templates/
   # One run over all the files, so that a quota in one counts for a workload in another.
   require_serial: true

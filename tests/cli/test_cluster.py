@@ -90,6 +90,9 @@ def test_a_dry_run_finds_a_policy_that_demands_limits(qosgate, plane, webhook, s
     probe = pod(container(cpu="1"), namespace=namespace, metadata={"labels": {BYPASS_LABEL: "yes"}})
     eventually(lambda: not plane.submit(probe, dry_run=True).is_success)
 
+    full = quota("pods", namespace=namespace)
+    full["spec"]["hard"]["pods"] = "0"  # So that the unpatched pod is refused too, but for another reason.
+    plane.create(full)
     before = plane.get(f"/api/v1/namespaces/{namespace}/pods")["items"]
     output = qosgate("scan", *shop, "--dry-run").stdout
     assert ("limits are a must" in output, "blocked by another admission policy (1 workload)" in output) == (True, True)

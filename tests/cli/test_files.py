@@ -60,8 +60,14 @@ def test_exit_status(qosgate, manifest, options, status):
     assert qosgate("check", "-", *options, stdin=stream(manifest)).returncode == status
 
 
-def test_empty_input_is_not_clean(qosgate):
-    assert qosgate("check", "-").returncode == 2
+@pytest.mark.parametrize("text", ["", "Error: chart not found"])
+def test_the_output_of_a_failed_command_is_not_clean(qosgate, text):
+    assert qosgate("check", "-", stdin=text).returncode == 2
+
+
+def test_a_custom_workload_is_said_to_be_passed_over(qosgate):
+    rollout = workload("Deployment") | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
+    assert "not judged: Rollout" in qosgate("check", "-", stdin=stream(rollout)).stderr
 
 
 def test_facts_among_the_inputs_count_for_their_own_namespace(qosgate):
@@ -124,6 +130,32 @@ def test_fix_leaves_a_file_that_it_cannot_read_whole(qosgate, tmp_path):
     text = SHOP.read_text() + "---\n{{ end }}\n"
     (tmp_path / "a.yaml").write_text(text)
     assert (qosgate("fix", ".").returncode, (tmp_path / "a.yaml").read_text()) == (2, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "why"),
+    [
+        ("quota.yaml", "kind: ResourceQuota\n\tspec: {}", "may hold a quota"),
+        ("quota.yaml", json.dumps(quota("limits.cpu")), "pass -n"),
+        ("kustomization.yaml", "patches: [{path: parts/app.yaml}]", "Kustomize patches"),
+    ],
+)
+def test_fix_does_not_act_on_half_the_picture(qosgate, tmp_path, name, text, why):
+    app = tmp_path / "parts/app.yaml"
+    app.parent.mkdir()
+    app.write_text(original := yaml.safe_dump(workload("Deployment", namespace=None)))
+    (tmp_path / name).write_text(text)
+    assert (why in qosgate("fix", ".").stderr, app.read_text()) == (True, original)
+
+
+def test_the_diff_is_a_patch_for_what_fix_writes(qosgate, tmp_path):
+    random = Random(8)
+    (tmp_path / "a.yaml").write_text(yaml.safe_dump_all(random_pod(random) for _ in range(60)).rstrip())
+    fixed = qosgate("fix", "-", stdin=(tmp_path / "a.yaml").read_text()).stdout
+    subprocess.run(
+        ["git", "apply", "-p0"], input=qosgate("fix", "--diff", "a.yaml").stdout, text=True, cwd=tmp_path, check=True
+    )
+    assert (tmp_path / "a.yaml").read_text() == fixed
 
 
 def test_explain(qosgate, tmp_path):

@@ -103,7 +103,8 @@ CASES = {
         - name: app
           image: golang
           env:
-          - name: JAVA_TOOL_OPTIONS
+          - # non-prod
+            name: JAVA_TOOL_OPTIONS
             value: >-
               -Xmx1g
               -ea
@@ -117,7 +118,8 @@ CASES = {
         - name: app
           image: golang
           env:
-          - name: JAVA_TOOL_OPTIONS
+          - # non-prod
+            name: JAVA_TOOL_OPTIONS
             value: >-
               -XX:ActiveProcessorCount=3 -Xmx1g
               -ea

@@ -33,6 +33,7 @@ def pods(inventory):
     "content",
     [
         pytest.param(SHOP.replace("\n", "\r\n").encode("utf-8-sig"), id="crlf and bom"),
+        pytest.param(SHOP.replace("---\n", "---\n\ufeff", 1).replace("---\na", "\ufeff---\na"), id="joined files"),
         pytest.param(SHOP.encode("utf-16"), id="utf-16"),
         pytest.param("---\n" + SHOP.replace("---", "--- # next\n# nothing\n---") + "---\n...\n", id="empty documents"),
         pytest.param(SHOP + "---\nreplicas: !Ref x\n---\n- a\n---\napiVersion: x.io/v1\nkind: Job\n", id="other yaml"),
@@ -87,6 +88,8 @@ values:
         (POD + "    resources: *gone\n", 8, "refers to no anchor"),
         (POD + "    image: \x00\n", 8, "control characters"),
         (POD.replace("kind: Pod", "kind: pod"), 1, "kind: Pod"),
+        (POD.replace("kind:", "Kind:").replace("apiV", "apiv"), 1, "no kind"),
+        (POD.replace("v1", "core.k8s.io/v1"), 1, "apiVersion: v1"),
         (POD.replace("kind: Pod", "kind: Podd"), 1, "v1 has no kind 'Podd'"),
         (POD.replace("  name: web\n", ""), 1, "no metadata.name"),
         (POD.replace("kind: Pod\n", ""), 1, "no kind"),

@@ -36,8 +36,8 @@ def fix(
     fixed, left = [], []
     for source in inventory.sources:
         changing = [preview for preview, _ in by_source[source.name] if preview.decision.changes]
-        if source.name in broken:
-            result = Fixed(source.text, [(each, "another part of its file could not be read") for each in changing])
+        if why := ("another part of its file could not be read" if source.name in broken else inventory.doubt):
+            result = Fixed(source.text, [(each, why) for each in changing])
         else:
             result = fix_source(source, by_source[source.name])
         if diff:

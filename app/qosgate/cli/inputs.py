@@ -60,12 +60,13 @@ class Inputs:
 
         if self.policy_file and self.policy_configmap:
             fail("give either --policy or --policy-configmap")
-        if self.policy_file:
-            return read_policy(self.policy_file), None
         configmap = namespaced(self.policy_configmap, "--policy-configmap") or await installed_policy(client)
         if configmap is None:
-            note("using the default policy, as no installed one was found; --policy or --policy-configmap names one")
-            return read_policy(None), None
+            if not self.policy_file:
+                note("using the default policy, as no installed one was found; --policy-configmap names one")
+            return read_policy(self.policy_file), None
+        if self.policy_file:
+            return read_policy(self.policy_file).excluding(configmap[0]), configmap[0]
         note(f"using the policy in ConfigMap {'/'.join(configmap)}")
         stored = await client.call("get", Collection("v1", "configmaps", *configmap))
         try:
@@ -91,6 +92,11 @@ class Inputs:
                 none_given = all(isinstance(each, Namespace) for each in inventory.constraints)
                 others = "" if none_given else " but those in the input"
                 note(f"assuming no ResourceQuota, LimitRange or HPA{others}; --cluster reads the cluster's")
+        for kind, number in inventory.passed_over.items():
+            note(f"not judged: {kind} ({number})")
+        if not self.namespace and (stray := inventory.stray_constraint()):
+            inventory.doubt = f"{stray} covers no workload here, and some objects name no namespace; pass -n"
+            note(inventory.doubt)
         surroundings, now = Surroundings([*live, *inventory.constraints]), datetime.now(UTC)
         return inventory, [
             (preview(workload, policy, surroundings.about(workload.namespace), now), place)

@@ -1,5 +1,6 @@
 """The `qosgate` command."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -32,3 +33,4 @@ def main(
     ] = False,
 ) -> None:
     """Remove CPU limits from Kubernetes pods without doing harm, and explain every decision."""
+    os.environ["NETRC"] = os.devnull  # Or aiohttp would add ~/.netrc's passwords to our tokens, and then refuse both.

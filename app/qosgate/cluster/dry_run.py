@@ -12,6 +12,7 @@ from qosgate.policy.decision import Decision, Finding
 from qosgate.policy.edits import apply_edits, spec_edits
 
 _REFUSALS = (400, 403, 422)
+_NAME = "qosgate-dry-run"  # The same both times, so that equal refusals read the same.
 _KEPT_METADATA = ("labels", "annotations", "ownerReferences")
 
 
@@ -24,8 +25,7 @@ async def try_patched(client: Client, workload: Workload, decide: Callable[[Pod]
     decision = decide(from_builtins(running, Pod))
     metadata = {key: running["metadata"][key] for key in _KEPT_METADATA if key in running["metadata"]}
     running["spec"].pop("ephemeralContainers", None)
-    unpatched = {"metadata": {**metadata, "generateName": f"{running['metadata']['name'][:50].rstrip('.')}-"}}
-    unpatched["spec"] = running["spec"]
+    unpatched = {"metadata": {**metadata, "name": _NAME}, "spec": running["spec"]}
     patched = copy.deepcopy(unpatched)
     apply_edits(patched["spec"], spec_edits(decision.changes))
 
@@ -35,8 +35,8 @@ async def try_patched(client: Client, workload: Workload, decide: Callable[[Pod]
         if any(block.name in freed and block.limits.get(CPU) for block in blocks_of(answer.spec)):
             return Finding("pod", "warned", "dry-run", None, "in a dry run, something put a CPU limit back")
         return None
-    if isinstance(await _submit(client, pods, unpatched), Pod):
-        return Finding("pod", "denied", "dry-run", None, f"a dry run refuses the pod only once it is patched: {answer}")
+    if await _submit(client, pods, unpatched) != answer:
+        return Finding("pod", "denied", "dry-run", None, f"a dry run refuses the pod once it is patched: {answer}")
     return Finding("pod", "warned", "refused-by-cluster", None, f"a dry run refuses the pod, patched or not: {answer}")
 
 

@@ -12,9 +12,10 @@ from qosgate.manifests.sources import Source, Unread
 
 TEMPLATE_ADVICE = "this is an unrendered template; check its output, as in: helm template ... | qosgate check -"
 
-_SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
+_SEPARATOR = re.compile(r"^\ufeff?---(?=\s|$)", re.MULTILINE)
 _TEMPLATE_ACTION = re.compile(r"""^[^#"'\n]*?\{\{""", re.MULTILINE)
 _JSON_START = re.compile(r'\s*(?=\{\s*")')
+_INNER_BYTE_ORDER_MARK = re.compile(r"(\r?\n)\ufeff")  # Left by joining files.
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -45,8 +46,10 @@ def is_json(text: str) -> bool:
 
 
 def as_yaml(text: str) -> str:
-    """JSON is YAML but for its surrogate pairs. Stand-ins of the same length keep every position."""
-    return _SURROGATE_ESCAPE.sub(r"\\uff", text) if is_json(text) else text
+    """Stand-ins of the same length, so that positions hold, for what kubectl reads and the parser does not."""
+    if is_json(text):
+        return _SURROGATE_ESCAPE.sub(r"\\uff", text)
+    return _INNER_BYTE_ORDER_MARK.sub(r" \1", text) if "\ufeff" in text else text
 
 
 def _starts(text: str) -> list[int]:

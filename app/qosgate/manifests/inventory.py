@@ -1,6 +1,7 @@
 """What a set of files holds: workloads, the objects that constrain them, and what could not be read."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,8 @@ import msgspec
 
 from qosgate import yamldoc
 from qosgate.manifests.documents import TEMPLATE_ADVICE, documents_in
-from qosgate.manifests.sources import Source, Unread, read_sources
+from qosgate.manifests.kustomize import is_patch
+from qosgate.manifests.sources import STDIN, Source, Unread, read_sources
 from qosgate.pods.autoscaler import Autoscaler
 from qosgate.pods.limitrange import LimitRange
 from qosgate.pods.namespace import Constraint, Namespace
@@ -31,6 +33,7 @@ _API_VERSIONS: dict[str, tuple[str, ...]] = {
 }
 _KINDS_BY_LOWER_CASE = {kind.lower(): kind for kind in _API_VERSIONS}
 _SIGNS_OF_PODS = {"containers", "template", "jobTemplate"}
+_CONSTRAINT_KIND = re.compile(r"\b(LimitRange|ResourceQuota|HorizontalPodAutoscaler)\b")
 _PROBLEM_AND_PATH = re.compile(r"(.*?)(?: - at `\$([^`]*)`)?", re.DOTALL)
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
@@ -51,30 +54,74 @@ class Inventory:
     constraints: list[Constraint] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
+    """What makes pods but cannot be judged here."""
+    lacks_a_namespace: bool = False
+    doubt: str = ""
+    """Why a constraint may have been missed."""
+
+    def stray_constraint(self) -> str | None:
+        """One that Kustomize or `kubectl -n` may yet bring into a workload's namespace."""
+        inhabited = {workload.namespace for workload, _ in self.workloads}
+        for each in self.constraints if self.lacks_a_namespace and inhabited else ():
+            if not isinstance(each, Namespace) and each.metadata.namespace not in inhabited:
+                return f"{each.metadata.namespace}/{each.metadata.name}"
+        return None
 
 
 def take_inventory(paths: Iterable[str], default_namespace: str) -> Inventory:
     inventory = Inventory()
     for source in read_sources(paths):
+        known_unread = len(inventory.unread)
         if isinstance(source, Unread):
             inventory.unread.append(source)
-            continue
-        inventory.sources.append(source)
-        for document in documents_in(source):
-            if isinstance(document, Unread):
-                inventory.unread.append(document)
-                continue
-            for path, manifest in _objects(document.value, ()):
-                try:
-                    found = _read(manifest, source.name, default_namespace)
-                except yamldoc.YamlError as error:
-                    inventory.unread.append(Unread(source.name, error.line, error.problem))
-                    continue
-                if isinstance(found, Workload):
-                    inventory.workloads.append((found, Place(source, document.start, document.end, path)))
-                elif found is not None:
-                    inventory.constraints.append(found)
+        elif source.name != STDIN and is_patch(source.name):
+            inventory.passed_over["Kustomize patches, whose result `kustomize build ... | qosgate check -` judges"] += 1
+        else:
+            inventory.sources.append(source)
+            _read_source(inventory, source, default_namespace)
+        if len(inventory.unread) > known_unread and (
+            isinstance(source, Unread) or _CONSTRAINT_KIND.search(source.text)
+        ):
+            inventory.doubt = f"{inventory.unread[-1].file} may hold a quota, LimitRange or HPA that could not be read"
     return inventory
+
+
+def _read_source(inventory: Inventory, source: Source, default_namespace: str) -> None:
+    has_content = False
+    for document in documents_in(source):
+        if isinstance(document, Unread):
+            inventory.unread.append(document)
+            has_content = True
+            continue
+        has_content |= isinstance(document.value, dict) and "kind" in document.value
+        for path, manifest in _objects(document.value, ()):
+            try:
+                found = _read(manifest, source.name, default_namespace)
+            except yamldoc.YamlError as error:
+                inventory.unread.append(Unread(source.name, error.line, error.problem))
+                has_content = True
+                continue
+            if found is None:
+                if "kind" in manifest and _makes_pods(manifest):
+                    inventory.passed_over[
+                        f"{manifest['kind']!s:.60}, a custom resource; `qosgate scan` judges its pods"
+                    ] += 1
+                continue
+            has_content = True
+            if not isinstance(found, Namespace):
+                inventory.lacks_a_namespace |= not manifest["metadata"].get("namespace")
+            if isinstance(found, Workload):
+                inventory.workloads.append((found, Place(source, document.start, document.end, path)))
+            else:
+                inventory.constraints.append(found)
+    if source.name == STDIN and not has_content:
+        message = "standard input holds no Kubernetes object; did the command before the pipe fail?"
+        inventory.unread.append(Unread(STDIN, None, message))
+
+
+def _makes_pods(manifest: yamldoc.Mapping) -> bool:
+    return isinstance(spec := manifest.get("spec"), dict) and not _SIGNS_OF_PODS.isdisjoint(spec)
 
 
 def _objects(value: Any, path: Path) -> Iterator[tuple[Path, yamldoc.Mapping]]:
@@ -120,14 +167,14 @@ def _read(manifest: yamldoc.Mapping, file: str, default_namespace: str) -> Workl
 
 def _kind(manifest: yamldoc.Mapping) -> str | None:
     written, api_version = manifest.get("kind"), manifest.get("apiVersion")
-    if written is None and api_version is not None and "spec" in manifest and "metadata" in manifest:
+    if written is None and "metadata" in manifest and (_makes_pods(manifest) or (api_version and "spec" in manifest)):
         raise yamldoc.YamlError(manifest.line, "the object has no kind")
-    kind = _KINDS_BY_LOWER_CASE.get(str(written).lower())
-    is_custom = "." in str(api_version).rpartition("/")[0]
-    spec = manifest.get("spec")
-    if kind is None and api_version and not is_custom and isinstance(spec, dict) and spec.keys() & _SIGNS_OF_PODS:
+    kind, group = _KINDS_BY_LOWER_CASE.get(str(written).lower()), str(api_version).rpartition("/")[0]
+    if "." in group and not (kind and group.endswith(".k8s.io")):
+        return None
+    if kind is None and api_version and _makes_pods(manifest):
         raise yamldoc.YamlError(manifest.line, f"{api_version!s:.40} has no kind {written!r:.40}")
-    if kind is None or is_custom or not (api_version or spec):
+    if kind is None or not (api_version or "spec" in manifest):
         return None
     if written != kind or api_version not in _API_VERSIONS[kind]:
         expected = f"apiVersion: {_API_VERSIONS[kind][0]} and kind: {kind}"

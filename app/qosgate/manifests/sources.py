@@ -60,7 +60,12 @@ def read_sources(paths: Iterable[str]) -> Iterator[Source | Unread]:
 
 def _walk(top: str) -> Iterator[str | Unread]:
     errors: list[OSError] = []
-    for folder, subfolders, files in os.walk(top, onerror=errors.append):
+    visited = set()
+    for folder, subfolders, files in os.walk(top, onerror=errors.append, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(files):
             if name.lower().endswith(_SUFFIXES) and not name.startswith("._"):
@@ -74,8 +79,6 @@ def _read(name: str) -> Source | Unread:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             return Unread(name, None, f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
-        if name == STDIN and not content.strip():
-            return Unread(name, None, "standard input is empty; did the command before the pipe fail?")
         return Source(name, yamldoc.decode(content), json.detect_encoding(content))
     except OSError as error:
         return Unread(name, None, str(error.strerror))

@@ -13,6 +13,9 @@ _COMMENT = re.compile(r"(?<=\s)#[^\r\n]*")
 _REST_OF_LINE = re.compile(r"[^\r\n]*(\r?\n|\r|\Z)")
 _COMMA = re.compile(r"(?:\s|#[^\r\n]*+)*+(,[ \t]*)")
 _BEFORE_CONTENT = re.compile(r"""(?:[&!]\S*\s+)*(?:["']|[|>][^\n]*\n\s*)?""")
+_PROPERTIES = re.compile(r"(?:[&!]\S*|\s|#[^\r\n]*)*")
+_BLANK_TO_LINE_END = re.compile(r"[ \t]*(?:[#\r\n]|\Z)")
+_DEEPEST_INDENT = 1000
 _SAFE_BARE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.]*")
 
 
@@ -61,9 +64,10 @@ class Splicer:
                 splices.append(Splice(*comma.span(1), ""))
         elif len(entry.parent.children) == 2:
             return [Splice(start, end, "{}")]
-        line_start, line_end = start - self._column(start), self._line_end(end)
-        if self.text[line_start:start].strip() or self.text[end:line_end].partition("#")[0].strip():
+        line_start = start - self._column(start)
+        if self.text[line_start:start].strip() or not _BLANK_TO_LINE_END.match(self.text, end):
             return [*splices, Splice(start, end, "")]
+        line_end = self._line_end(end)
         kept = self._comments(start, line_end, self.text[line_start:start])
         return [*splices, Splice(line_start, line_end, kept)]
 
@@ -80,8 +84,9 @@ class Splicer:
 
     def _append(self, collection: Span, key: str | None, value: Any) -> Splice:
         if collection.style != "flow":
-            first = collection.children[0].start
-            column = self._column(first if key else self.text.rindex("-", collection.start, first))
+            column = self._column(
+                collection.children[0].start if key else _end_of(_PROPERTIES, self.text, collection.start)
+            )
             return self._after_line(collection.end, self._block({key: value} if key else [value], column))
         entry = self._flow_entry(key, value) if key else self._flow(value)
         if not collection.children:
@@ -94,7 +99,7 @@ class Splicer:
         old = entry.value
         if isinstance(value, str) and old.value and value.endswith(old.value) and " " in value:
             if old.style or entry.parent.style != "flow":
-                at = _BEFORE_CONTENT.match(self.text, old.start).end()  # type: ignore[union-attr]
+                at = _end_of(_BEFORE_CONTENT, self.text, old.start)
                 return [Splice(at, at, value.removesuffix(old.value))]
         elif not isinstance(value, str) and entry.parent.style != "flow":
             indent = self._dash_indent if isinstance(value, list) else self._step
@@ -148,10 +153,17 @@ class Splicer:
         return "".join(f"{indent}{comment}{self._newline}" for comment in _COMMENT.findall(self.text, start, end))
 
     def _column(self, position: int) -> int:
-        return position - self.text.rfind("\n", 0, position) - 1
+        # Bounded, because a JSON file can be one line of megabytes.
+        horizon = max(position - _DEEPEST_INDENT, 0)
+        return position - max(self.text.rfind("\n", horizon, position) + 1, horizon)
 
     def _line_end(self, position: int) -> int:
-        return _REST_OF_LINE.match(self.text, position).end()  # type: ignore[union-attr]
+        return _end_of(_REST_OF_LINE, self.text, position)
+
+
+def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
+    found = pattern.match(text, position)
+    return found.end() if found else position
 
 
 def spliced(text: str, splices: list[Splice]) -> str:

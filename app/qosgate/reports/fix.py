@@ -12,6 +12,7 @@ from qosgate.reports.terminal import count
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _CONTEXT_LINES = 3
+_NEAR = 20
 
 
 def fix_summary(
@@ -35,8 +36,37 @@ def fix_summary(
 
 def unified_diff(source: Source, text: str, *, is_terminal: bool) -> str:
     """For `patch -p0`. Only on a terminal are control characters spelled out."""
-    name = printable(source.name)
-    lines = difflib.unified_diff(_LINE.findall(source.text), _LINE.findall(text), name, name, n=_CONTEXT_LINES)
+    old, new = _LINE.findall(source.text), _LINE.findall(text)
+    lines = []
+    for group in _NearbyMatcher(old, new).get_grouped_opcodes(_CONTEXT_LINES):
+        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
+        lines.append(f"@@ -{old_start + 1},{old_end - old_start} +{new_start + 1},{new_end - new_start} @@\n")
+        for tag, old_from, old_to, new_from, new_to in group:
+            lines += [(" " if tag == "equal" else "-") + line for line in old[old_from:old_to]]
+            lines += [f"+{line}" for line in new[new_from:new_to] if tag != "equal"]
+    if lines:
+        lines[:0] = [f"{marker} {printable(source.name)}\n" for marker in ("---", "+++")]
     if is_terminal:
         return "".join(printable(line.rstrip("\r\n")) + "\n" for line in lines)
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+class _NearbyMatcher(difflib.SequenceMatcher[str]):
+    """Our edits are small, so the next match is near. difflib looks everywhere, which is quadratic in manifests."""
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        super().__init__()
+        self._old, self._new = old, new
+
+    def get_matching_blocks(self) -> list[difflib.Match]:
+        old, new, blocks, i, j = self._old, self._new, [], 0, 0
+        while i < len(old) and j < len(new):
+            nearby = difflib.SequenceMatcher(None, old[i : i + _NEAR], new[j : j + _NEAR], autojunk=False)
+            skipped_old, skipped_new, size = nearby.get_matching_blocks()[0]
+            i, j = i + skipped_old, j + skipped_new
+            while size and i + size < len(old) and j + size < len(new) and old[i + size] == new[j + size]:
+                size += 1
+            if size:
+                blocks.append(difflib.Match(i, j, size))
+            i, j = i + size, j + size
+        return [*blocks, difflib.Match(len(old), len(new), 0)]
