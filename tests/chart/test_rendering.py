@@ -51,7 +51,7 @@ def test_rendering_is_repeatable_and_holds_no_key(helm, version):
     once, again = helm("template", EXTRAS, version=version), helm("template", EXTRAS, version=version)
     assert once.stdout == again.stdout
     assert "data" not in only(rendered(once), "Secret")
-    assert "caBundle" not in once.stdout
+    assert "caBundle:" not in once.stdout
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from testbed.control_plane import path_of
 from testbed.processes import eventually
 from testbed.prometheus import Prometheus, api_server_job
 from testbed.webhook import Webhook
@@ -78,6 +79,13 @@ def test_a_wiped_ca_bundle_is_put_back(own_plane, server):
     eventually(lambda: all(is_patched(own_plane) for _ in range(20)))
 
 
+def test_a_damaged_secret_gets_the_last_good_pair_back(own_plane, server):
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "qosgate", "name": "qosgate-tls"}}
+    good = own_plane.get(path_of(secret, named=True))["data"]
+    own_plane.patch(secret, {"data": {"tls.key": "anVuaw=="}}).raise_for_status()
+    eventually(lambda: own_plane.get(path_of(secret, named=True))["data"] == good)
+
+
 def test_only_calls_that_can_matter_are_made(own_plane, server):
     def calls(action):
         before = server.metric("qosgate_reviews_total")
@@ -148,5 +156,8 @@ def test_every_query_finds_real_series_and_failing_open_is_noticed(own_plane, se
         eventually(lambda: not own_plane.submit(pod(name="x", namespace="default"), dry_run=True).is_success)
         for expression in (alerts["QosgateFailingOpen"], alerts["QosgateRefusingPods"], *queries):
             eventually(lambda expression=expression: prometheus.query(expression), 30)
+        assert not prometheus.query(alerts["QosgateCertificateUpkeepFailing"])
+        own_plane.kubectl("delete", "-nqosgate", "secret/qosgate-tls").check_returncode()
+        eventually(lambda: prometheus.query(alerts["QosgateCertificateUpkeepFailing"]))
         assert prometheus.query(alerts["QosgateCacheStale"].replace("> 0", "== 0"))
     subprocess.run([need("promtool"), "check", "rules", FILES / "alerts.yaml"], check=True)

@@ -29,6 +29,7 @@ def test_every_option_is_accepted(upgrade, own_plane):
     options = "hostNetwork=true,port=10250,autoscaling.enabled=true,networkPolicy.enabled=true,policy.mode=enforce"
     run = upgrade(f"--set={options},grafanaDashboard.enabled=true,networkPolicy.apiServerCidrs={{127.0.0.0/8}}")
     assert (run.returncode, run.stderr, stored(own_plane)) == (0, "", "mode: enforce\n")
+    assert own_plane.get("/apis/apps/v1/namespaces/qosgate/deployments/qosgate")["spec"]["replicas"] == 2
 
 
 def test_a_hand_edit_stops_an_upgrade_until_it_is_dropped_on_purpose(upgrade, own_plane):
@@ -43,6 +44,7 @@ def test_an_edit_that_was_copied_into_the_values_stays(upgrade, own_plane):
     own_plane.patch(CONFIGMAP, {"data": {"policy.yaml": EDIT}}).raise_for_status()
     run = upgrade("--set=policy.mode=warn")
     assert (run.returncode, stored(own_plane)) == (0, EDIT), run.stderr
+    assert "edited by hand" in upgrade("--set=policy.mode=enforce").stderr  # Its comment is not in the values.
 
 
 def test_an_existing_configmap_is_never_written(upgrade, own_plane):

@@ -55,6 +55,10 @@ def next_step(
     return data
 
 
+def is_whole(data: SecretData, now: datetime) -> bool:
+    return _usable(data, "tls", now) is not None
+
+
 def _usable(data: SecretData, stem: str, now: datetime) -> tuple[x509.Certificate, bytes] | None:
     """The pair's certificate and its CA, if the pair is whole, in date, and signed by a CA in `ca.crt`."""
     try:

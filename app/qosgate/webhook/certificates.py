@@ -12,7 +12,7 @@ import structlog
 from qosgate.cluster.client import Client, ClusterError, Collection
 from qosgate.cluster.watch import Watch
 from qosgate.pods.pod import ApiStruct, Identity
-from qosgate.tls.rotation import next_step
+from qosgate.tls.rotation import SecretData, is_whole, next_step
 from qosgate.tls.serving import ServingCertificate
 
 ROTATE_ANNOTATION = "qosgate.io/rotate"
@@ -39,6 +39,7 @@ class CertificateKeeper:
     ) -> None:
         self.problem = "the serving certificate is not published yet"
         """Empty from the first time that the API server could trust this replica."""
+        self.is_failing = False
         self._certificate = certificate
         self._names = names
         self._overlap = overlap
@@ -48,7 +49,7 @@ class CertificateKeeper:
             for kind in ("mutating", "validating")
         ]
         self._changed = asyncio.Event()
-        self._serving = b""
+        self._last_good: SecretData = {}
         self.watches = [Watch(each, _Object, self._changed.set) for each in (self._secret, *self._configurations)]
 
     async def run(self, client: Client) -> None:
@@ -60,7 +61,7 @@ class CertificateKeeper:
                 pause = _RETRY_SECONDS
                 # A conflict only means that another replica took the same step first.
                 if error.status != HTTPStatus.CONFLICT:
-                    self.problem = self.problem and str(error)
+                    self.problem, self.is_failing = self.problem and str(error), True
                     log.warning("certificate upkeep failed", error=str(error))
             await asyncio.sleep(0.1)  # Bounds a tug of war with anything else that writes the caBundle.
             with contextlib.suppress(TimeoutError):
@@ -81,20 +82,22 @@ class CertificateKeeper:
         ]
         requested = secret["metadata"].get("annotations", {}).get(ROTATE_ANNOTATION, "").encode()
         now = datetime.now(UTC)
-        wanted = next_step(data, self._names, now, self._overlap, published=not outdated, requested=requested)
+        # A damaged Secret gets the last good pair back: a new CA at once would cut off the other replicas.
+        sound = data if is_whole(data, now) else self._last_good
+        wanted = next_step(sound, self._names, now, self._overlap, published=not outdated, requested=requested)
         if wanted != data:
             secret["data"] = {key: base64.b64encode(value).decode() for key, value in wanted.items()}
-            await client.call("update", self._secret, secret)
+            await client.call("update", self._secret, secret, fieldManager="qosgate")
             log.info("TLS Secret advanced", keys=sorted(wanted))
             return 0
-        if data["tls.crt"] != self._serving:
+        if data["tls.crt"] != self._last_good.get("tls.crt"):
             self._certificate.load_pem(data["tls.crt"], data["tls.key"])
-            self._serving = data["tls.crt"]
             log.info("certificate loaded", expires=self._certificate.expires)
+        self._last_good = data
         for target, configuration in outdated:
             for hook in configuration["webhooks"]:
                 hook["clientConfig"]["caBundle"] = bundle
-            await client.call("update", target, configuration)
+            await client.call("update", target, configuration, fieldManager="qosgate")
             log.info("caBundle published", configuration=str(target))
-        self.problem = ""
+        self.problem, self.is_failing = "", False
         return self._overlap.total_seconds() / 4 if "since" in data else _IDLE_SECONDS

@@ -185,4 +185,9 @@ class Server:
             lambda: {(): certificate.expires.timestamp()} if certificate.expires else {},
         )
         expose("certificate_load_errors_total", "Certificates refused.", lambda: {(): certificate.load_errors})
+        expose(
+            "certificate_upkeep_failing",
+            "1 while the self-managed Secret or the caBundle cannot be kept up.",
+            lambda: {(): self._keeper.is_failing} if self._keeper else {},
+        )
         expose("log_lines_dropped_total", "Log lines lost to a blocked stdout.", lambda: {(): self._logs.dropped})

@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: qosgate cannot watch {{ $labels.resource }}.
           description: Its log says why. Without namespaces, quotas, LimitRanges or HPAs, it keeps every CPU limit.
+      - alert: QosgateCertificateUpkeepFailing
+        expr: max(qosgate_certificate_upkeep_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: qosgate can neither rotate its certificate nor mend its caBundle.
+          description: Its log says why. If the TLS Secret was deleted, `helm upgrade` brings it back.
       - alert: QosgateCertificateExpiring
         expr: min(qosgate_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
         for: 10m

@@ -17,7 +17,7 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "qosgate.name" . }}}
   minReplicas: {{ .Values.replicas }}
-  maxReplicas: {{ .Values.autoscaling.maxReplicas }}
+  maxReplicas: {{ max .Values.replicas .Values.autoscaling.maxReplicas }}
   metrics:
     - type: Resource
       resource:

@@ -1,4 +1,5 @@
 {{- $selfManaged := eq .Values.tls.mode "selfManaged" }}
+{{- if eq (int .Values.port) (int .Values.metricsPort) }}{{ fail "port and metricsPort must differ" }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,6 +7,11 @@ metadata:
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
+  {{- else }}
+  {{- /* Dropping the field from a running Deployment would scale it to one. */}}
+  {{- with dig "spec" "replicas" 0 (lookup "apps/v1" "Deployment" .Release.Namespace (include "qosgate.name" .)) }}
+  replicas: {{ . }}
+  {{- end }}
   {{- end }}
   minReadySeconds: 3
   strategy:

@@ -1,5 +1,6 @@
 {{- $name := printf "%s-policy" (include "qosgate.name" .) }}
 {{- $text := printf "%s\n" (toYaml (.Values.policy | default dict)) }}
+{{- $rendered := sha256sum $text }}
 {{- $live := lookup "v1" "ConfigMap" .Release.Namespace $name }}
 
 {{- /* Helm would overwrite or delete a hand edit without a word. `lookup` is empty in `helm template`. */}}
@@ -15,6 +16,8 @@
   {{- $edit := printf "edit-%s" (sha256sum $liveText | trunc 8) }}
   {{- if deepEqual (fromYaml $liveText) (fromYaml $successor) }}
     {{- $text = $liveText }}
+    {{- /* Comments are not in the values, so they remain a hand edit. */}}
+    {{- $rendered = ternary . (sha256sum $text) (contains "#" $text) }}
   {{- else if and (ne . (sha256sum $liveText)) (ne $.Values.discardPolicyEdit $edit) }}
     {{- fail (printf "ConfigMap %s was edited by hand, and this upgrade would undo that. Copy the edit into your values, or into a ConfigMap that you name in existingConfigMap, or drop it with --set discardPolicyEdit=%s (and, in Helm 4, --force-conflicts)." $name $edit) }}
   {{- end }}
@@ -26,6 +29,6 @@ kind: ConfigMap
 metadata:
   {{- include "qosgate.metadata" (list . $name) | nindent 2 }}
   annotations:
-    qosgate.io/rendered-sha256: {{ sha256sum $text | quote }}
+    qosgate.io/rendered-sha256: {{ quote $rendered }}
 {{ toYaml (dict "data" (dict "policy.yaml" $text)) }}
 {{- end }}
