@@ -42,6 +42,7 @@ def run(directory: Path) -> None:
             plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         webhook.set_policy(_policy(0))
         connections, wrong = [Connection(webhook.port, webhook.trust) for _ in range(4)], 0
+        readings = []
         for edit in range(1, REVIEWS // BATCH + 1):
             plane.patch(POLICY_CONFIGMAP, {"data": {"policy.yaml": _policy(edit)}}).raise_for_status()
             # Names and images that have never been seen, so that no cache can stop growing by luck.
@@ -50,8 +51,10 @@ def run(directory: Path) -> None:
                 wrong += not _is_right(answer, review["request"]["uid"], number % 2 == 0, edit)
             if edit * BATCH % (REVIEWS // 10) == 0:
                 series = sum(not line.startswith("#") for line in webhook.metrics().splitlines())
-                memory = f"{webhook.memory_mib():.1f} MiB"
+                readings.append((webhook.memory_mib(), series))
+                memory = f"{readings[-1][0]:.1f} MiB"
                 print(f"{edit * BATCH:9,} reviews, {edit} edits: {memory}, {series} series, {wrong} wrong", flush=True)
                 webhook.log.write_bytes(b"")
-    if wrong:
-        raise SystemExit("the soak saw wrong answers")
+    (first_mib, first_series), (last_mib, last_series) = readings[0], readings[-1]
+    if wrong or last_mib > first_mib * 1.1 or last_series > first_series:
+        raise SystemExit("the soak saw wrong answers, or growth in memory or series")

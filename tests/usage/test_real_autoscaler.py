@@ -45,7 +45,7 @@ def predict(scaler, manifest, pods, millicores, mebibytes):
     for metric in scaler.resource_metrics():
         each = millicores if metric.name == "cpu" else mebibytes * 1000 << 20
         used = each * pods * sum(map(metric.reads, blocks))
-        ratios.append(usage_ratio(metric, used, counted_total(metric, blocks, "requests"), pods))
+        ratios.append(usage_ratio(metric, used, (counted_total(metric, blocks, "requests") or 0) * pods, pods))
     wanted = replicas_called_for(spec, ratios, pods)
     return first_step(spec, pods, wanted), wanted
 

@@ -62,7 +62,13 @@ def test_autoscalers_and_capacity(qosgate, measured):
     assert "can never scale up" in cart["warnings"][0]
     assert "missing request has stopped it" in thumbnails["warnings"][0]
     totals = result["capacity"]
-    expected = {"cpuAllocatable": 16, "cpuRequested": 12.65, "cpuLimited": 3.61, "coresFreed": 8.898}
+    expected = {
+        "cpuAllocatable": 16,
+        "cpuRequested": 12.65,
+        "cpuLimited": 3.61,
+        "cpuRequestedUnmeasured": 0.1,
+        "coresFreed": 8.898,
+    }
     assert {key: totals[key] for key in expected} == approx(expected)
     assert (totals["pools"][0]["nodesFreed"], totals["monthlySavingAtMost"]) == (3, approx(177.96))
 
@@ -127,10 +133,17 @@ def test_a_failed_query_is_reported_and_never_becomes_a_zero(qosgate, measured, 
         if fault == "slow":
             time.sleep(4)
         partial = {"status": "success", "data": {"result": []}, "warnings": ["a store is down"]}
-        return (503, {}, b"overloaded") if fault == "refused" else (200, {}, json.dumps(partial).encode())
+        return (
+            (503, {}, f"overloaded; {call.headers}".encode())
+            if fault == "refused"
+            else (200, {}, json.dumps(partial).encode())
+        )
 
     with mock_server(faulty) as url:
-        run = qosgate(*measured, f"--prometheus={url}", "--prometheus-timeout=3", "-ojson")
+        run = qosgate(
+            *measured, f"--prometheus={url}", "--prometheus-timeout=3", "--prometheus-header=Key: s3cret", "-ojson"
+        )
+    assert "s3cret" not in run.stdout + run.stderr
     assert (run.returncode, reported in json.loads(run.stdout)["unread"][0]["message"]) == (2, True)
     assert {(each["throttleRatio"], each["recommendedCpu"]) for each in usage(run).values()} == {(None, None)}
 
@@ -143,6 +156,8 @@ def test_a_failed_query_is_reported_and_never_becomes_a_zero(qosgate, measured, 
         ("--window=7 days", "not a duration"),
         ("--compare-to=2026-03-01 14:00", "no time zone"),
         ("--prometheus=prometheus:9090", "takes a URL"),
+        ("--prometheus=http://:secret@localhost", "not in the URL"),
+        ("--until=0001-01-02", "out of range"),
         ("--prometheus-header=no colon", "Name: value"),
     ],
 )

@@ -70,7 +70,7 @@ def report(
         endpoint = (
             Endpoint(_url(prometheus), headers, prometheus_ca, matchers, prometheus_timeout) if prometheus else None
         )
-    except (ValueError, OSError) as error:
+    except (ValueError, OverflowError, OSError) as error:
         fail(str(error))
 
     async def work(client: "Client") -> "Evidence":
@@ -99,7 +99,7 @@ def _url(text: str) -> str:
     parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.port == 0:
         raise ValueError("--prometheus takes a URL such as https://prometheus.example.com/prefix")
-    if parts.username:
+    if "@" in parts.netloc:
         raise ValueError("put credentials in --prometheus-header 'Authorization: Basic ...', not in the URL")
     return text
 

@@ -1,5 +1,7 @@
 """What only a live cluster shows: where a pod runs, how its containers have ended, and the nodes."""
 
+from datetime import datetime
+
 import msgspec
 
 from qosgate.pods.pod import ApiStruct, Metadata, Pod, PodSpec, PodStatus, ResourceList
@@ -7,6 +9,7 @@ from qosgate.pods.pod import ApiStruct, Metadata, Pod, PodSpec, PodStatus, Resou
 
 class Termination(ApiStruct):
     reason: str = ""
+    finished_at: datetime | None = None
 
 
 class ContainerState(ApiStruct):
@@ -18,13 +21,15 @@ class ContainerStatus(ApiStruct):
     state: ContainerState = msgspec.field(default_factory=ContainerState)
     last_state: ContainerState = msgspec.field(default_factory=ContainerState)
 
-    @property
-    def was_oom_killed(self) -> bool:
-        return any(each.terminated and each.terminated.reason == "OOMKilled" for each in (self.state, self.last_state))
+
+class Condition(ApiStruct):
+    type: str = ""
+    status: str = ""
 
 
 class RunningStatus(PodStatus):
     phase: str = ""
+    conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
@@ -37,9 +42,18 @@ class RunningPod(Pod):
     spec: RunningSpec = msgspec.field(default_factory=RunningSpec)
     status: RunningStatus = msgspec.field(default_factory=RunningStatus)
 
-    def oom_killed(self) -> set[str]:
-        statuses = (*self.status.container_statuses, *self.status.init_container_statuses)
-        return {each.name for each in statuses if each.was_oom_killed}
+    @property
+    def waits_for_a_node(self) -> bool:
+        return Condition("PodScheduled", "False") in self.status.conditions
+
+    def oom_kills(self) -> list[tuple[str, datetime | None]]:
+        """The latest ones, as the container's name and when."""
+        return [
+            (each.name, state.terminated.finished_at)
+            for each in (*self.status.container_statuses, *self.status.init_container_statuses)
+            for state in (each.state, each.last_state)
+            if state.terminated and state.terminated.reason == "OOMKilled"
+        ]
 
 
 class NodeStatus(ApiStruct):

@@ -20,12 +20,12 @@ def counted_total(metric: ResourceMetric, blocks: Sequence[Block], section: Sect
 
 
 def usage_ratio(metric: ResourceMetric, used: int, request: int | None, pods: int) -> float | None:
-    """`used` is all the pods' together, and `request` one pod's. The truncations are the controller's."""
+    """`used` and `request` are all the pods' together. The truncations are the controller's."""
     if metric.target.average_value:
         return used // pods / metric.target.average_value
     if not request or not metric.target.average_utilization:
         return None
-    return used * 100 // (request * pods) / metric.target.average_utilization
+    return used * 100 // request / metric.target.average_utilization
 
 
 def scale_up_threshold(spec: AutoscalerSpec) -> float:

@@ -55,6 +55,13 @@ def called_for(outlook: Outlook) -> str:
     return f"{outlook.called_for} ({way} {outlook.first_step})"
 
 
+def unmeasured_note(evidence: Evidence) -> str:
+    cores = evidence.capacity.cpu_requested_unmeasured
+    if not cores or evidence.capacity.cpu_used_mean is None:
+        return ""
+    return f"Use leaves out containers with no data, which request {units.whole_cores(cores)} cores."
+
+
 def targets(outlook: Outlook) -> str:
     return ", ".join(
         f"{each.name} {each.target}" + (f" -> {each.target_after}" if each.target_after else "")
@@ -154,7 +161,7 @@ def _capacity(evidence: Evidence) -> list[str]:
             for each in totals.pools
         ]
         lines += ["", *table(("POOL", "NODES", "CORES FREED", "MEMORY FREED", "NODES FREED", "THE REST HELD BY"), rows)]
-    lines += ["", FREES_NOTHING]
+    lines += ["", *filter(None, [unmeasured_note(evidence)]), FREES_NOTHING]
     if evidence.monthly_saving_at_most is not None:
         lines.append(bold(f"Upper bound on the saving: {evidence.monthly_saving_at_most:,.0f} a month at your price."))
     return lines

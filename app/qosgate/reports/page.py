@@ -12,7 +12,7 @@ import jinja2
 from qosgate.pods.qos import QosClass
 from qosgate.pods.workloads import Workload
 from qosgate.reports import units
-from qosgate.reports.evidence import FREES_NOTHING, called_for, targets
+from qosgate.reports.evidence import FREES_NOTHING, called_for, targets, unmeasured_note
 from qosgate.reports.terminal import count
 from qosgate.usage.containers import ContainerUsage
 from qosgate.usage.evidence import Evidence
@@ -49,6 +49,7 @@ def evidence_html(evidence: Evidence) -> str:
         distribution=_distribution([each for _, each in rows]),
         offenders=_offenders(rows),
         usage=_requested_against_used(evidence),
+        unmeasured_note=unmeasured_note(evidence),
         units=units,
         count=count,
         called_for=called_for,

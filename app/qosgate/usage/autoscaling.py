@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qosgate.pods.autoscaler import Autoscaler, ResourceMetric
-from qosgate.pods.blocks import Block, blocks_of
+from qosgate.pods.blocks import Block, Section, blocks_of
 from qosgate.pods.pod import CPU
 from qosgate.pods.quantity import UNIT
 from qosgate.pods.scaling import counted_total, first_step, replicas_called_for, scale_up_threshold, usage_ratio
 from qosgate.usage.containers import WorkloadUsage
 from qosgate.usage.history import Run
+
+Pods = Sequence[Sequence[Block]]
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,15 @@ class Outlook:
 
 def outlook(autoscaler: Autoscaler, usage: WorkloadUsage) -> Outlook:
     spec, metrics, workload = autoscaler.spec, autoscaler.resource_metrics(), usage.preview.workload
-    now = blocks_of(workload.pod.spec)
-    after = usage.right_sized(now)
-    pods = len(usage.pods)
+    now = [blocks_of(pod.spec) for pod in usage.pods]
+    after = [usage.right_sized(blocks) for blocks in now]
+    pods = len(now)
     used = [_used_now(metric, usage, now) for metric in metrics]
 
-    def called_for(blocks: Sequence[Block]) -> int | None:
+    def called_for(sizes: Pods) -> int | None:
         ratios = []
         for metric, amount in zip(metrics, used, strict=True):
-            request = counted_total(metric, blocks, "requests")
+            request = _total(metric, sizes, "requests")
             if amount is None and not _is_stopped(metric, request):
                 return None
             ratios.append(usage_ratio(metric, amount or 0, request, pods))
@@ -60,20 +62,27 @@ def outlook(autoscaler: Autoscaler, usage: WorkloadUsage) -> Outlook:
         pods,
         wanted,
         None if wanted is None else first_step(spec, pods, wanted),
-        called_for(after) if any(old is not new for old, new in zip(now, after, strict=True)) else None,
+        called_for(after) if any(each.recommended.cpu for each in usage.containers) else None,
         [_metric_outlook(metric, now, after) for metric in metrics],
         warnings,
     )
 
 
-def _used_now(metric: ResourceMetric, usage: WorkloadUsage, blocks: Sequence[Block]) -> int | None:
+def _total(metric: ResourceMetric, pods: Pods, section: Section) -> int | None:
+    """Pod by pod, because they differ in the middle of a rollout."""
+    amounts = [counted_total(metric, blocks, section) for blocks in pods]
+    return None if None in amounts else sum(filter(None, amounts))
+
+
+def _used_now(metric: ResourceMetric, usage: WorkloadUsage, pods: Pods) -> int | None:
     """By all the pods together, in thousandths. Unknown unless every one of them has a reading."""
     runs = {each.name: each.runs for each in usage.containers}
     readings = [
         run.cpu_now if metric.name == CPU else run.memory_now
+        for pod, blocks in zip(usage.pods, pods, strict=True)
         for block in blocks
         if block.name is not None and metric.reads(block)
-        for run in (runs.get(block.name, {}).get(pod.metadata.name, Run()) for pod in usage.pods)
+        for run in [runs.get(block.name, {}).get(pod.metadata.name, Run())]
     ]
     if not readings or None in readings:
         return None
@@ -88,20 +97,20 @@ def _name(metric: ResourceMetric) -> str:
     return f"{metric.name} of {metric.container}" if metric.container else metric.name
 
 
-def _metric_outlook(metric: ResourceMetric, now: Sequence[Block], after: Sequence[Block]) -> MetricOutlook:
+def _metric_outlook(metric: ResourceMetric, now: Pods, after: Pods) -> MetricOutlook:
     percent = metric.target.average_utilization
     if not percent:
         return MetricOutlook(_name(metric), str(metric.target.average_value), None)
-    old, new = (counted_total(metric, blocks, "requests") for blocks in (now, after))
+    old, new = (_total(metric, pods, "requests") for pods in (now, after))
     moved = f"{max(round(percent * old / new), 1)}%" if old and new and old != new else None
     return MetricOutlook(_name(metric), f"{percent}%", moved)
 
 
-def _warning(autoscaler: Autoscaler, metric: ResourceMetric, blocks: Sequence[Block]) -> str | None:
-    request, limit = counted_total(metric, blocks, "requests"), counted_total(metric, blocks, "limits")
+def _warning(autoscaler: Autoscaler, metric: ResourceMetric, pods: Pods) -> str | None:
+    request, limit = _total(metric, pods, "requests"), _total(metric, pods, "limits")
     if _is_stopped(metric, request):
         return f"a missing request has stopped it on {_name(metric)}; adding one will wake it"
-    highest = usage_ratio(metric, limit, request, 1) if limit else None
+    highest = usage_ratio(metric, limit, request, len(pods)) if limit else None
     if highest is not None and highest <= scale_up_threshold(autoscaler.spec):
         return f"it can never scale up on {_name(metric)}: the limit is reached before the target is passed"
     return None

@@ -42,6 +42,8 @@ class Capacity:
     cpu_limited: float
     cpu_used_mean: float | None
     cpu_used_p95: float | None
+    cpu_requested_unmeasured: float
+    """The part of the requests whose use is unknown, and so is not in the two figures above."""
     cores_freed: float | None
     memory_allocatable: float | None
     memory_requested: float
@@ -89,9 +91,17 @@ def capacity(usages: Sequence[WorkloadUsage], nodes: Sequence[Node], pool_labels
         return sum(each.total(0) for (_, name), each in demand.items() if name == resource) / UNIT
 
     def freed(resource: str) -> float | None:
-        return sum(each.freed for (_, name), each in demand.items() if name == resource) if is_sized else None
+        if not any(getattr(each.recommended, resource) for usage in usages for each in usage.containers):
+            return None
+        return sum(each.freed for (_, name), each in demand.items() if name == resource)
 
-    is_sized = any(each.recommended.cpu for usage in usages for each in usage.containers)
+    unmeasured = sum(
+        (each.declared.cpu_request or 0) * len(usage.pods)
+        for usage in usages
+        for each in usage.containers
+        if each.measured.cpu_mean is None
+    )
+    is_sized = freed(CPU) is not None
     used = _cores_at_each_point(usages)
     return Capacity(
         _allocatable(nodes, CPU) / UNIT or None,
@@ -99,6 +109,7 @@ def capacity(usages: Sequence[WorkloadUsage], nodes: Sequence[Node], pool_labels
         limited[CPU] / UNIT,
         statistics.fmean(used) if used else None,
         percentile_95(used),
+        unmeasured,
         freed(CPU),
         _allocatable(nodes, MEMORY) / UNIT or None,
         requested(MEMORY),
@@ -129,7 +140,7 @@ def _cores_at_each_point(usages: Sequence[WorkloadUsage]) -> list[float]:
             for run in container.runs.values():
                 for point, cores in zip(run.cpu_points, run.cpu, strict=True):
                     totals[point] += cores
-    return list(totals.values())
+    return [totals[point] for point in range(min(totals), max(totals) + 1)] if totals else []
 
 
 def _amount(blocks: Sequence[Block], section: Section, resource: str) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from qosgate.pods.blocks import Block, blocks_of
+from qosgate.pods.blocks import Block, blocks_of, pod_level
 from qosgate.pods.cgroup import cpu_limit_in_effect
 from qosgate.pods.pod import CPU, MEMORY
 from qosgate.pods.quantity import UNIT, Quantity
@@ -56,7 +56,13 @@ def _containers(
 ) -> Iterator[ContainerUsage]:
     workload = preview.workload
     blocks = blocks_of(workload.pod.spec)
-    killed = {name for pod in pods for name in pod.oom_killed()}
+    killed = {
+        name
+        for pod in pods
+        for name, moment in pod.oom_kills()
+        if history is None or moment is None or history.window.start <= moment <= history.window.end
+    }
+    is_sized_as_a_whole = bool((whole := pod_level(blocks)) and whole.requests)
     for block in blocks:
         if block.name is None:
             continue
@@ -71,6 +77,8 @@ def _containers(
         recommended = recommend(declared, runs.values(), measured, step, sizing) if history else Recommendation()
         if recommended.cpu and not recommended.advice and preview.decision.qos_after == "Guaranteed":
             recommended = replace(recommended, advice="set the limits to the same, to stay Guaranteed")
+        if is_sized_as_a_whole and recommended.cpu:
+            recommended = Recommendation(advice="the pod is sized by spec.resources")
         if history and key[:2] in history.incomplete:
             recommended = Recommendation(advice="Prometheus did not answer")
         yield ContainerUsage(
@@ -80,7 +88,7 @@ def _containers(
             measure(earlier.of(*key).values(), earlier.window.step) if earlier else None,
             recommended,
             _limit_fate(preview, block) if limit else "no limit" if measured.throttle_ratio is None else "freed since",
-            warnings_about(declared, measured),
+            warnings_about(None if is_sized_as_a_whole else declared, measured),
             runs,
         )
 

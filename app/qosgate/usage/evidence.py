@@ -49,7 +49,8 @@ def gather_evidence(
     history, earlier, *_ = (*histories, None, None)
     members = defaultdict(list)
     for workload, pod in pods:
-        members[str(workload)].append(pod)
+        if not pod.waits_for_a_node:  # Until then it holds nothing and uses nothing.
+            members[str(workload)].append(pod)
     usages = [
         workload_usage(row.preview, members[str(row.preview.workload)], history, earlier, sizing) for row in survey.rows
     ]
@@ -57,7 +58,7 @@ def gather_evidence(
         outlook(autoscaler, usage)
         for usage in usages
         for autoscaler in survey.surroundings.about(usage.preview.workload.namespace).autoscalers
-        if autoscaler.scales(usage.preview.workload.kind, usage.preview.workload.name)
+        if usage.pods and autoscaler.scales(usage.preview.workload.kind, usage.preview.workload.name)
     ]
     totals = capacity(usages, nodes, pool_labels)
     saving = None if core_price is None or totals.cores_freed is None else max(totals.cores_freed, 0) * core_price

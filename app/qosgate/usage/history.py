@@ -1,20 +1,24 @@
 """Each container's history in a window, fetched a batch of pods at a time."""
 
 import asyncio
+import bisect
 import json
 import math
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from qosgate.usage.ownership import OWNER_METRICS, Ownership, WorkloadKey
 from qosgate.usage.prometheus import Prometheus, QueryError, Series
 from qosgate.usage.window import Window
 
+LOW_THROTTLING = 0.01
+
 _PODS_PER_QUERY = 100
 _CPU = "container_cpu_usage_seconds_total"
+_PERIODS = "container_cpu_cfs_periods_total"
 # Not the pod's own cgroup, nor its pause container.
 _CONTAINERS = 'container!="",container!="POD"'
 
@@ -32,6 +36,17 @@ class Run:
     cpu: Sequence[float] = ()
     """Cores at each of `cpu_points`."""
     cpu_points: Sequence[int] = ()
+    periods_now: float | None = None
+    limited_until: int = 0
+    """The last point at which it may have had a limit. A StatefulSet's pod keeps its name when it loses one."""
+
+    @property
+    def was_clipped(self) -> bool:
+        return bool(self.periods and (self.throttled_periods or 0) >= LOW_THROTTLING * self.periods)
+
+    def after(self, point: int) -> "Run":
+        first = bisect.bisect(self.cpu_points, point)
+        return Run(cpu=self.cpu[first:], cpu_points=self.cpu_points[first:])
 
 
 @dataclass
@@ -117,7 +132,7 @@ class _NamespaceFetch:
             self._history.problems.append(problem)
 
     async def _fetch(self, pods: list[str]) -> None:
-        window, these = self._window, f"pod=~{json.dumps('|'.join(map(re.escape, pods)))}"
+        window, these = self._window, _named(pods)
 
         def series(metric: str, *more: str) -> str:
             return self._prometheus.selector(metric, self._here, these, _CONTAINERS, *more)
@@ -134,24 +149,34 @@ class _NamespaceFetch:
         )
         killed = series("kube_pod_container_status_last_terminated_reason", 'reason="OOMKilled"')
         for attribute, query in {
-            "periods": increase("container_cpu_cfs_periods_total"),
+            "periods": increase(_PERIODS),
             "throttled_periods": increase("container_cpu_cfs_throttled_periods_total"),
             "memory_peak": f"max by (pod, container) (max_over_time({memory}{span}))",
+            "periods_now": f"max by (pod, container) ({series(_PERIODS)})",
             "memory_now": f"max by (pod, container) ({memory})",
             "oom_kills": f"{increase('container_oom_events_total')} > 0 or max_over_time({killed}{span}) > 0",
         }.items():
             for each in await self._prometheus.instant(query, window.end):
                 if math.isfinite(each.value[1]):
                     setattr(self._run_of(each), attribute, each.value[1])
-        # rate() spreads a young container's use over the whole step, so until it is a step old, take irate().
-        rate_span = f"[{min(step, window.seconds)}s]"
-        query = f"max by (pod, container) (rate({cpu}{rate_span}) and {cpu} offset {step}s or irate({cpu}{rate_span}))"
+        # rate() spreads a young container's use over the whole step, and needs two samples in it. Else, irate().
+        averaged = f"rate({cpu}[{min(step, window.seconds)}s]) and {cpu} offset {step}s"
+        query = f"max by (pod, container) ({averaged} or irate({cpu}[15m]) and {cpu})"
+        freed = set()
         for each in await self._prometheus.over_time(query, window.first_point, window.end, step):
-            self._keep_cpu(self._run_of(each), [pair for pair in each.values if math.isfinite(pair[1])])
+            self._keep_cpu(run := self._run_of(each), [pair for pair in each.values if math.isfinite(pair[1])])
+            if run.was_clipped and run.cpu_now is not None and run.periods_now is None:
+                freed.add(each.metric["pod"])
+        if freed:
+            periods = self._prometheus.selector(_PERIODS, self._here, _named(freed), _CONTAINERS)
+            query = f"max by (pod, container) (max_over_time(timestamp({periods})[{window.seconds}s:{step}s]))"
+            for each in await self._prometheus.instant(query, window.end):
+                self._run_of(each).limited_until = math.ceil((each.value[1] - window.first_point.timestamp()) / step)
 
     def _keep_cpu(self, run: Run, values: list[tuple[float, float]]) -> None:
         first, step = self._window.first_point.timestamp(), self._window.step
         points = [round((time - first) / step) for time, _ in values]
+        run.limited_until = max(points, default=0)
         if points and points[-1] == self._window.points - 1:
             run.cpu_now = values[-1][1]
         elif len(points) > 1:
@@ -161,3 +186,7 @@ class _NamespaceFetch:
     def _run_of(self, series: Series) -> Run:
         pod = series.metric["pod"]
         return self._history.runs[self._namespace, self._owners[pod], series.metric["container"]].setdefault(pod, Run())
+
+
+def _named(pods: Iterable[str]) -> str:
+    return f"pod=~{json.dumps('|'.join(map(re.escape, pods)))}"

@@ -107,13 +107,20 @@ class Prometheus:
         except msgspec.DecodeError:
             if status < 405:
                 raise UnreachableError(f"it answered {status}, but not as Prometheus' API; check the URL") from None
-            raise QueryError(f"refused with {status}: {body[:200].decode(errors='replace').strip()}") from None
+            raise self._failure(f"refused with {status}", body.decode(errors="replace")) from None
         if answer.status != "success" or answer.data is None:
-            raise QueryError(f"refused with {status}: {answer.error:.300}")
+            raise self._failure(f"refused with {status}", answer.error)
         if answer.warnings or answer.is_partial:
-            raise QueryError(f"partial answer: {'; '.join(answer.warnings):.300}")
+            raise self._failure("partial answer", "; ".join(answer.warnings))
         data: T = answer.data
         return data
+
+    def _failure(self, what: str, words: str) -> QueryError:
+        """A proxy's error page can echo the request's headers, and this text ends up in a report that is passed on."""
+        for value in self._endpoint.headers.values():
+            if secret := value.rpartition(" ")[2]:
+                words = words.replace(secret, "***")
+        return QueryError(f"{what}: {words.strip():.300}")
 
 
 @asynccontextmanager

@@ -8,9 +8,8 @@ from datetime import timedelta
 from itertools import chain
 from typing import Literal
 
-from qosgate.usage.history import Run
+from qosgate.usage.history import LOW_THROTTLING, Run
 
-LOW_THROTTLING = 0.01
 SEVERE_THROTTLING = 0.1
 
 _FAR_BELOW = 2
@@ -82,9 +81,9 @@ def recommend(
     if measured.severity in ("moderate", "severe") and declared.cpu_limit:
         return Recommendation(advice="remove the limit, then measure again")
     basis = measured
-    if not declared.cpu_limit and measured.throttle_ratio:
-        # Earlier pods had a limit. Those that it clipped say nothing about what is needed.
-        basis = measure([run for run in runs if (_throttle_ratio([run]) or 0) < LOW_THROTTLING], step)
+    if not declared.cpu_limit and (clipped := [run.limited_until for run in runs if run.was_clipped]):
+        # Only since the limit went. Leaving out just the clipped pods would size for the idle ones.
+        basis = measure([run.after(max(clipped)) for run in runs], step)
     may_be_clipped = declared.cpu_limit and measured.throttle_ratio is None
     if basis.cpu_p95 is None or may_be_clipped or basis.seconds < sizing.least_history.total_seconds():
         return Recommendation(advice="not enough data")
@@ -102,10 +101,12 @@ def recommend(
     return Recommendation(cpu, memory, f"this is above its {' and '.join(above)} limit" if above else "")
 
 
-def warnings_about(declared: Declared, measured: Measured) -> list[str]:
+def warnings_about(declared: Declared | None, measured: Measured) -> list[str]:
     found = []
     if measured.severity == "severe" and measured.oom_killed:
         found.append("throttled and OOM-killed: a starved garbage collector looks like a leak")
+    if declared is None:
+        return found
     if (measured.cpu_p95 or 0) > max(_FAR_BELOW * (declared.cpu_request or 0), _SMALLEST_CPU):
         found.append("its CPU request is far below its use, and without a limit that is all that protects it")
     if (measured.memory_peak or 0) > _FAR_BELOW * (declared.memory_request or 0):
