@@ -1,13 +1,11 @@
 """Resident memory beside a small cluster and a large one, and reviews while the large one is listed again."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.load import Connection, distinct_reviews, exchange, http_request, paced, percentile
 from benchmarks.reviews import connected
 from testbed.control_plane import ControlPlane, Object
-from testbed.processes import eventually
 from testbed.webhook import Webhook
 
 NAMESPACES = 5000
@@ -46,14 +44,14 @@ def run(directory: Path) -> None:
             _work(webhook, names)
             print(f"with {NAMESPACES:,} furnished namespaces, reviews in each: {webhook.memory_mib():.0f} MiB")
 
-            plane.api_server.stop()
-            plane.start_api_server()
             requests = [http_request("/mutate", each) for each in distinct_reviews(100, names)]
-            connection, latencies, deadline = Connection(webhook.port, webhook.trust), [], time.monotonic() + 60
-            while len(webhook.events(event="watch recovered")[:4]) < 4 and time.monotonic() < deadline:
-                latencies += paced(connection, requests * 2, 100)
-            eventually(lambda: webhook.metric("qosgate_cache_stale") == 0)
-            print(
-                f"while listing them again after an API server restart: p99 {percentile(latencies, 99) * 1e3:.0f} ms,"
-            )
+            with ThreadPoolExecutor(1) as pool:
+                # A minute: the restart, the watches' longest pause, and the lists.
+                load = pool.submit(paced, Connection(webhook.port, webhook.trust), requests * 60, 100)
+                plane.api_server.stop()
+                plane.start_api_server()
+                latencies = load.result()
+            if len(webhook.events(event="watch recovered")) < 4:
+                raise RuntimeError("the load ended before every list did")
+            print(f"through an API server restart and the new lists: p99 {percentile(latencies, 99) * 1e3:.0f} ms,")
             print(f"slowest review {max(latencies) * 1e3:.0f} ms, peak memory {webhook.memory_mib('VmHWM'):.0f} MiB")
