@@ -86,6 +86,10 @@ class Case:
             case "quota" | "limit-range" if "resources" in spec:
                 return True  # The server skips some checks for such a pod, but only in some versions.
             case "quota":
+                if "zero-request" in all_kept[name]:
+                    # It holds once that reason is cleared. Without any request, the pod would leave the quota's scope.
+                    stored = copy.deepcopy(stored)
+                    holders(stored)[name]["resources"]["requests"]["cpu"] = "1m"
                 return bool(self.by_hand(stored, [name]))
             case "limit-range":
                 only_for_it = [each for each, found in all_kept.items() if found == {"limit-range"}]
