@@ -78,6 +78,16 @@ def test_applying_a_patched_bare_pod_again_succeeds(plane, webhook, namespace, h
     assert "is invalid" in apply().stderr
 
 
+@pytest.mark.parametrize("how", [["apply"], ["apply", "--server-side"]], ids=" ".join)
+def test_an_edited_copy_of_a_patched_pod_gets_a_true_record(plane, webhook, namespace, how):
+    webhook.set_policy(ENFORCE)
+    annotations = plane.create(pod(namespace=namespace), dry_run=True)["metadata"]["annotations"]
+    copied = json.dumps(pod(container(cpu="1/2"), namespace=namespace, metadata={"annotations": annotations}))
+    assert "CPU limit 2 is removed" in plane.kubectl(*how, "-f-", stdin=copied).stderr
+    again = plane.kubectl(*how, "-f-", stdin=copied)
+    assert again.returncode == 0, again.stderr
+
+
 @pytest.mark.parametrize("created_under", ["mode: audit", ENFORCE])
 def test_nothing_else_in_a_pods_life_is_refused(plane, webhook, namespace, created_under):
     webhook.set_policy(created_under)

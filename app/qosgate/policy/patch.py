@@ -20,7 +20,7 @@ _POINTERS = Memo[Path, str](lambda path: "/".join(["/spec", *map(str, path)]))
 _RECORD_PATH = f"/metadata/annotations/{RECORD_ANNOTATION.replace('/', '~1')}"
 
 
-def creation_patch(pod: Pod, decision: Decision) -> Patch:
+def creation_patch(pod: Pod, decision: Decision, *, record_is_copied: bool = False) -> Patch:
     if not decision.changes:
         return []
     patch = spec_patch(spec_edits(decision.changes))
@@ -28,7 +28,7 @@ def creation_patch(pod: Pod, decision: Decision) -> Patch:
         # The server stores a submitted class unchecked, and works it out only if there is none.
         patch.append({"op": "remove", "path": "/status/qosClass"})
     record = read_record(pod) or Record(1)
-    record.add(decision.changes)
+    record.add(decision.changes, is_copied=record_is_copied)
     return patch + record_patch(pod, record.text())
 
 

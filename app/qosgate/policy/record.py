@@ -50,8 +50,11 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     def entry(self, block: Block) -> BlockRecord | None:
         return self.containers.get(block.container.name) if block.container else self.pod
 
-    def add(self, changes: Iterable[Change]) -> None:
-        """The first write wins: when called again, the webhook sees other webhooks' values, not the author's."""
+    def add(self, changes: Iterable[Change], *, is_copied: bool) -> None:
+        """The first write wins: when called again, the webhook sees other webhooks' values, not the author's.
+
+        A record that came with a copy of another pod gives way instead, since the copy may have been edited.
+        """
         for change in changes:
             if (name := change.block.name) is None:
                 entry = self.pod = self.pod or BlockRecord()
@@ -59,7 +62,8 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
                 entry = self.containers.get(name) or self.containers.setdefault(name, BlockRecord())
             if isinstance(change, ResourceChange):
                 values = entry.requests if change.section == "requests" else entry.limits
-                values.setdefault(change.resource, change.old)
+                if is_copied or change.resource not in values:
+                    values[change.resource] = change.old
             else:
                 entry.env.setdefault(change.name, EnvRecord(change.prefix, change.resolved))
 

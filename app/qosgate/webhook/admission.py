@@ -18,7 +18,7 @@ from qosgate.policy.engine import evaluate
 from qosgate.policy.matching import Policy
 from qosgate.policy.patch import creation_patch, spec_patch
 from qosgate.policy.reapply import reapply_patch
-from qosgate.policy.record import as_submitted, read_record, recorded_findings
+from qosgate.policy.record import RECORD_ANNOTATION, as_submitted, read_record, recorded_findings
 from qosgate.webhook.answer import MOST_FINDINGS, Answer, denial, patched, warnings
 from qosgate.webhook.metrics import Metrics
 from qosgate.webhook.policy_source import PolicySource
@@ -50,7 +50,8 @@ class Admission:
                 return Answer(request.uid, allowed=True)
             decision = _decide(request, request.object, self._policies.in_force(), namespace, final=False)
             if decision.mode == "enforce" and call == _CREATE:
-                return patched(request.uid, creation_patch(request.object, decision))
+                is_copied = review.author_wrote(RECORD_ANNOTATION)
+                return patched(request.uid, creation_patch(request.object, decision, record_is_copied=is_copied))
             if decision.mode == "enforce":
                 # A resize drops every change but those to resources, so there is no record to write.
                 return patched(request.uid, spec_patch(spec_edits(decision.changes)))

@@ -62,6 +62,11 @@ class Review:
             if pod is not None and pod.spec.container_count > MAX_CONTAINERS:
                 raise BadReviewError(f"the pod has more than {MAX_CONTAINERS:,} containers", 413)
 
+    def author_wrote(self, annotation: str) -> bool:
+        """`managedFields` is filled in before any webhook runs, so it lists only what was submitted."""
+        pod = self.request.object
+        return pod is not None and annotation in pod.metadata.annotations and f'"f:{annotation}"'.encode() in self._body
+
     def read_as(self, shape: type[T]) -> Request[T]:
         return self._read(json_decoder(_Review[shape]))  # type: ignore[valid-type]
 
