@@ -55,7 +55,6 @@ class Inputs:
 
     async def policy_and_home(self, client: "Client") -> tuple[Policy, str | None]:
         """With the namespace that qosgate runs in, which the chart keeps from it."""
-        from qosgate.cluster.client import Collection
         from qosgate.cluster.reading import installed_policy
 
         if self.policy_file and self.policy_configmap:
@@ -65,14 +64,8 @@ class Inputs:
             if not self.policy_file:
                 note("using the default policy, as no installed one was found; --policy-configmap names one")
             return read_policy(self.policy_file), None
-        if self.policy_file:
-            return read_policy(self.policy_file).excluding(configmap[0]), configmap[0]
-        note(f"using the policy in ConfigMap {'/'.join(configmap)}")
-        stored = await client.call("get", Collection("v1", "configmaps", *configmap))
-        try:
-            return policy_in_configmap(stored.get("data", {})).excluding(configmap[0]), configmap[0]
-        except PolicyError as error:
-            fail(*(f"ConfigMap {'/'.join(configmap)}: {mistake}" for mistake in error.mistakes))
+        policy = read_policy(self.policy_file) if self.policy_file else await _stored_policy(client, configmap)
+        return policy.excluding(configmap[0]), configmap[0]
 
     def judge_files(self, paths: list[str], use_cluster: bool) -> tuple[Inventory, list[tuple[Preview, Place]]]:
         async def with_cluster(client: "Client") -> tuple[Policy, Inventory, list[Constraint]]:
@@ -102,6 +95,18 @@ class Inputs:
             (preview(workload, policy, surroundings.about(workload.namespace), now), place)
             for workload, place in inventory.workloads
         ]
+
+
+async def _stored_policy(client: "Client", configmap: tuple[str, str]) -> Policy:
+    from qosgate.cluster.client import Collection
+
+    name = "/".join(configmap)
+    note(f"using the policy in ConfigMap {name}")
+    stored = await client.call("get", Collection("v1", "configmaps", *configmap))
+    try:
+        return policy_in_configmap(stored.get("data", {}))
+    except PolicyError as error:
+        fail(*(f"ConfigMap {name}: {mistake}" for mistake in error.mistakes))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator, Callable
+from http import HTTPStatus
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
@@ -15,7 +16,6 @@ from qosgate.pods.pod import Identity, json_decoder
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
 _HEALTHY_AFTER_SECONDS = 1.0
-_GONE = 410
 
 log = structlog.get_logger()
 
@@ -127,10 +127,10 @@ class Watch(Generic[T]):
     def _note_failure(self, error: ClusterError) -> None:
         self.failing_since = self.failing_since or time.monotonic()
         # Only a list proves the server alive again after silence, or in step again after a restore.
-        if error.status not in (403, 429):
+        if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
             self._version = ""
         # 410 is routine: the server has compacted the history that the watch would have resumed from.
-        if error.status != _GONE:
+        if error.status != HTTPStatus.GONE:
             self.failures += 1
             self.error = str(error)
             log.warning("watch failed", resource=self.target.resource, error=self.error)

@@ -65,10 +65,10 @@ def evaluate(
         evaluation.hold = Obstacle("conflict", "the overrides that match the pod conflict; mend them", "overrides")
     elif final and terms.mode == "enforce":
         evaluation.hold = _TOO_LATE
-    if resized_from is None or previous is None:
+    if previous is None:
         _run(evaluation)
     else:
-        _run_on_resize(evaluation, resized_from, previous)
+        _run_on_resize(evaluation, previous)
     qos_after = qos_class(blocks) if evaluation.changes else qos_before
     return Decision(terms, qos_before, qos_after, blocks, evaluation.changes, evaluation.findings)
 
@@ -78,7 +78,7 @@ def _run(evaluation: Evaluation) -> None:
         rule(evaluation)
 
 
-def _run_on_resize(evaluation: Evaluation, running: Pod, previous: dict[str | None, Block]) -> None:
+def _run_on_resize(evaluation: Evaluation, previous: dict[str | None, Block]) -> None:
     """Report only what is new. A message holds the values it is about, so an equal one is about old values."""
     for block in evaluation.blocks:
         for section in get_args(Section) if block.name in previous else ():
@@ -87,7 +87,7 @@ def _run_on_resize(evaluation: Evaluation, running: Pod, previous: dict[str | No
                 key: old for key, old in previous[block.name].section(section).items() if values.get(key) == old
             }
             values.update(respelled)
-    before = Evaluation(running, list(previous.values()), evaluation.terms, evaluation.namespace, previous)
+    before = Evaluation(evaluation.pod, list(previous.values()), evaluation.terms, evaluation.namespace, previous)
     _run(before)
     _run(evaluation)
     known = set(before.findings)
