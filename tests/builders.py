@@ -103,12 +103,11 @@ def review(manifest, operation="CREATE", **request):
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
 
 
-def decide(manifest, policy="", *objects, labels=None, doubt=None, now=NOW, **options):
+def facts_of(name, *objects, labels=None, doubt=None):
     def of_kind(kind, shape):
         return [from_builtins(each, shape) for each in objects if each["kind"] == kind]
 
-    name = manifest["metadata"]["namespace"]
-    facts = NamespaceFacts(
+    return NamespaceFacts(
         name,
         {NAME_LABEL: name, **(labels or {})},
         of_kind("LimitRange", LimitRange),
@@ -116,7 +115,15 @@ def decide(manifest, policy="", *objects, labels=None, doubt=None, now=NOW, **op
         of_kind("HorizontalPodAutoscaler", Autoscaler),
         doubt,
     )
+
+
+def decide(manifest, policy="", *objects, labels=None, doubt=None, now=NOW, **options):
+    facts = facts_of(manifest["metadata"]["namespace"], *objects, labels=labels, doubt=doubt)
     return evaluate(from_builtins(manifest, Pod), load_policy(policy.encode()), facts, now, **options)
+
+
+def decide_resize(running, resized, *arguments, **options):
+    return decide(resized, *arguments, resized_from=from_builtins(running, Pod), **options)
 
 
 def patched(manifest, *arguments, **options):

@@ -62,4 +62,6 @@ def test_the_demo(need):
     output = subprocess.run(
         [sys.executable, "-m", "testbed.demo"], cwd=ROOT, capture_output=True, text=True, check=True
     )
-    assert output.stdout.partition("\n")[2].strip() in (ROOT / "README.md").read_text()
+    shown = (ROOT / "README.md").read_text().partition("```text\n")[2].partition("```")[0]
+    assert "REJECTED" in shown
+    assert output.stdout.partition("\n\n")[2] == shown

@@ -1,5 +1,4 @@
 import json
-from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -57,8 +56,19 @@ def test_spelling_is_kept():
     assert f"{parse_quantity('1024Mi')} {Quantity(1500)} {Quantity(2000)}" == "1024Mi 1500m 2"
 
 
-@given(st.text("0123456789.+-eEinumkKMG ", max_size=30) | st.text())
-def test_any_text_is_refused_or_reads_back_the_same(text):
-    with suppress(ValueError):
-        quantity = parse_quantity(text)
-        assert parse_quantity(quantity.text) == quantity == parse_quantity(Quantity(int(quantity)).text)
+QUANTITY_ALPHABET = "0123456789.+- eEinumkKMGTP"
+WELL_FORMED = r"[+-]?[0-9]{1,12}(\.[0-9]{0,12})?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?"
+
+
+@given(st.from_regex(WELL_FORMED, fullmatch=True))
+def test_a_quantity_reads_back_the_same_as_written_and_as_we_spell_it(text):
+    quantity = parse_quantity(text)
+    assert parse_quantity(quantity.text) == quantity == parse_quantity(Quantity(int(quantity)).text)
+
+
+@given(
+    st.from_regex(WELL_FORMED, fullmatch=True), st.integers(0, 30), st.characters(exclude_characters=QUANTITY_ALPHABET)
+)
+def test_any_other_character_is_refused(text, position, stray):
+    with pytest.raises(ValueError, match="not a quantity"):
+        parse_quantity(text[:position] + stray + text[position:])

@@ -6,6 +6,7 @@ from tests.builders import container, decide, limit_range, owned_by, patched, po
 
 FRACTIONAL = pod(container(cpu="500m/0.5", memory="1Gi/1024Mi"))
 WHOLE = pod(container(cpu="1000m/1", memory="1Gi/1024Mi"))
+HALF, ONE = container("half", "/500m", "/1Gi"), container("one", "/1", "/1Gi")
 OPERATED = pod(metadata=owned_by("postgresql.cnpg.io/v1", "Cluster", "orders"))
 OPTED_OUT = pod(metadata={"annotations": {"qosgate.io/keep-cpu-limit": "load\ntest"}})
 LIMIT_FILE = {"items": [{"path": "cpu", "resourceFieldRef": {"containerName": "app", "resource": "limits.cpu"}}]}
@@ -31,10 +32,17 @@ LIMIT_FILE = {"items": [{"path": "cpu", "resourceFieldRef": {"containerName": "a
         (OPERATED, "owners: [Cluster.postgresql.cnpg.io]", [], None, ""),
         (pod(metadata=owned_by("apps.kruise.io/v1", "StatefulSet", "x")), "", [], "owner", ""),
         (pod(metadata=owned_by("v1", "ReplicationController", "x")), "", [], None, ""),
+        (pod(metadata=owned_by("apps/v1", "ReplicaSet", "x")), "", [], None, ""),
+        (pod(metadata=owned_by("apps/v1", "StatefulSet", "x")), "", [], None, ""),
+        (pod(metadata=owned_by("apps/v1", "DaemonSet", "x")), "", [], None, ""),
+        (pod(metadata=owned_by("batch/v1", "Job", "x")), "", [], None, ""),
+        (pod(metadata={"ownerReferences": [{"apiVersion": "db.example/v1", "kind": "Cluster"}]}), "", [], None, ""),
         (pod(runtimeClassName="kata"), "", [], "runtime-class", '"kata"'),
         (pod(runtimeClassName="nvidia"), "runtimeClasses: [nvidia]", [], None, ""),
         (pod(os={"name": "windows"}), "", [], "windows", ""),
         (pod(nodeSelector={"kubernetes.io/os": "windows"}), "", [], "windows", ""),
+        (pod(nodeSelector={"beta.kubernetes.io/os": "windows"}), "", [], "windows", ""),
+        (pod(os={"name": "linux"}, nodeSelector={"kubernetes.io/os": "linux", "a": "windows"}), "", [], None, ""),
         (pod(container(cpu="0/1")), "", [], "zero-request", "set a request"),
         (pod(volumes=[{"name": "info", "downwardAPI": LIMIT_FILE}]), "", [], "limit-is-read", 'volume "info"'),
         (
@@ -53,6 +61,21 @@ def test_reason(manifest, rule, objects, reason, names):
     kept = [(each.reason, names in each.message) for each in decision.findings if each.outcome == "kept"]
     assert kept == ([(reason, True)] if reason else [])
     assert ("cpu" in decision.blocks[0].limits) == bool(reason)
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        pytest.param(pod(ONE, HALF), id="first"),
+        pytest.param(pod(HALF, ONE), id="last"),
+        pytest.param(pod(HALF, initContainers=[ONE]), id="init container"),
+        pytest.param(pod(ONE, initContainers=[HALF | {"restartPolicy": "Always"}]), id="after a sidecar"),
+    ],
+)
+def test_whole_cores_anywhere_keep_every_limit_under_remove_fractional(manifest):
+    decision = decide(manifest, "rules: {cpuLimit: {guaranteed: removeFractional}}")
+    assert sorted(reasons(decision, "kept")) == [("half", "guaranteed"), ("one", "guaranteed")]
+    assert all('"one" may' in each.message for each in decision.findings)
 
 
 def test_cluster_unknown():

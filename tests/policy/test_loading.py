@@ -1,5 +1,6 @@
 import json
-from contextlib import suppress
+import re
+from random import Random
 
 import jsonschema
 import pytest
@@ -102,18 +103,41 @@ def test_all_mistakes_are_listed_at_once():
     assert [mistake.line for mistake in refusal.value.mistakes] == [1, 3, 4]
 
 
-KEYS = sorted({key for part in (json_schema(), *json_schema()["definitions"].values()) for key in part["properties"]})
-DOCUMENTS = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["warn", "1", "64Mi", "qos", "[", ""]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3),
-)
+SCHEMA = json_schema()
+TEXTS = ["a", "team-*", "A.b", "100Mi", "2", "2027-03-01"]
+JUNK = [None, True, 0, 2, 1.5, "warn", "", "[", [], {}, ["a"]]
 
 
-@given(DOCUMENTS | DOCUMENTS.map(lambda rules: {"overrides": [{"rules": rules}]}))
-def test_whatever_loads_also_fits_the_json_schema(document):
-    with suppress(PolicyError):
-        load_policy(json.dumps(document).encode())
-        jsonschema.validate(document, json_schema())
+def random_value(random, schema):
+    """Mostly what the schema asks for, so that many documents load. Now and then junk, to try where the two differ."""
+    if random.random() < 0.03:
+        return random.choice(JUNK)
+    schema = SCHEMA["definitions"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    if "enum" in schema:
+        return random.choice(schema["enum"])
+    if "properties" in schema:
+        keys = [key for key in schema["properties"] if key in schema.get("required", ()) or random.random() < 0.4]
+        return {key: random_value(random, schema["properties"][key]) for key in keys}
+    if "items" in schema:
+        return [random_value(random, schema["items"]) for _ in range(random.randint(1, 2))]
+    if "string" in schema["type"]:
+        return random.choice([each for each in TEXTS if re.search(schema.get("pattern", ""), each)])
+    return {"boolean": random.random() < 0.5, "integer": random.randint(0, 3), "object": {"a": "b"}}[schema["type"][0]]
+
+
+def test_whatever_loads_also_fits_the_json_schema():
+    random, validator, loaded = Random(4), jsonschema.Draft7Validator(SCHEMA), []
+    for _ in range(1000):
+        document = random_value(random, SCHEMA)
+        try:
+            load_policy(json.dumps(document).encode())
+        except PolicyError:
+            continue
+        validator.validate(document)
+        loaded.append(document)
+    keys = {key for part in (SCHEMA, *SCHEMA["definitions"].values()) for key in part["properties"]}
+    assert {key for key in keys if f'"{key}": ' not in json.dumps(loaded)} == set()
+    assert 300 < len(loaded) < 900
 
 
 @given(
@@ -121,8 +145,12 @@ def test_whatever_loads_also_fits_the_json_schema(document):
 )
 def test_a_damaged_policy_loads_or_is_refused_with_a_line(path, position, junk):
     content = path.read_bytes()
+    damaged = content[:position] + junk + content[position + 1 :]
     try:
-        lines = [load_policy(content[:position] + junk + content[position + 1 :]).document.version]
+        policy = load_policy(damaged)
     except PolicyError as error:
         lines = [mistake.line for mistake in error.mistakes]
-    assert min(lines) >= 1
+    else:
+        assert load_policy(json.dumps(policy.document.spelled_out()).encode()).hash == policy.hash
+        return
+    assert 1 <= min(lines) <= max(lines) <= len(damaged.splitlines()) + 1

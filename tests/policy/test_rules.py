@@ -1,6 +1,5 @@
 import pytest
 
-from qosgate.pods.pod import Pod, from_builtins
 from tests.builders import (
     autoscaler,
     container,
@@ -20,6 +19,11 @@ DEFAULTS = "rules: {requests: {defaults: {cpu: 50m, memory: 64Mi}}}"
 RAISE = "rules: {memoryLimit: {equalsRequest: raiseRequest}}"
 FROM_REQUEST = "rules: {memoryLimit: {missing: fromRequest}}"
 OF_API = owned_by("apps/v1", "ReplicaSet", "api-5d8f", labels={"pod-template-hash": "5d8f"})
+AVERAGE_VALUE = {
+    "type": "Resource",
+    "resource": {"name": "cpu", "target": {"type": "AverageValue", "averageValue": "1"}},
+}
+BARE_SIDECAR = container(cpu="", restartPolicy="Always")
 
 
 @pytest.mark.parametrize(
@@ -36,11 +40,16 @@ OF_API = owned_by("apps/v1", "ReplicaSet", "api-5d8f", labels={"pod-template-has
         ("cpuLimit: {action: forbid}", "0/0", "", None),
         ("cpuLimit: {action: require}", "0/0", "", "a CPU limit of 0"),
         ("bounds: {cpu: {minRequest: 10m}}", "9m", "", "CPU request 9m; request at least 10m"),
+        ("bounds: {cpu: {minRequest: 10m}}", "10m", "", None),
         ("bounds: {cpu: {minRequest: 10m}}", "0", "", None),
+        ("bounds: {cpu: {maxRequest: 1}}", "1001m", "", "CPU request 1001m"),
         ("bounds: {cpu: {maxRequest: 1}}", "1000m", "", None),
         ("bounds: {cpu: {maxRequest: 1}}", "9e999999999", "", "request at most 1"),
         ("bounds: {cpu: {maxLimit: 1}}", "1/2", "", None),
         ("bounds: {memory: {maxLimit: 1G}}", "1", "/1Gi", "memory limit 1Gi; set a limit of at most 1G"),
+        ("bounds: {memory: {maxLimit: 1Gi}}", "1", "1M/1024Mi", None),
+        ("bounds: {memory: {maxLimit: 1G}}", "1", "1M/1000000001", "memory limit 1000000001"),
+        ("bounds: {memory: {maxRatio: 1.1}}", "1", "0/1Gi", None),
         ("bounds: {memory: {maxRatio: 1.1}}", "1", "1000M/1100M", None),
         ("bounds: {memory: {maxRatio: 1.1}}", "1", "1000M/1101M", "within 1.1 times"),
         ("qos: {allowed: [Guaranteed]}", "1", "1Gi", 'Burstable (decided by container "app")'),
@@ -95,6 +104,15 @@ def test_memory_changes_only_on_request(policy, before, after):
         (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler(utilization("cpu", 60, "other"))], None),
         (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler(utilization("memory", 60))], None),
         (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler(target="api-5d8f")], None),
+        (DEFAULTS, pod(container(cpu=""), metadata=OF_API), [autoscaler(AVERAGE_VALUE)], None),
+        (DEFAULTS, pod(container("b", "1"), initContainers=[container(cpu="")], metadata=OF_API), [autoscaler()], None),
+        (DEFAULTS, pod(container("b", "1"), initContainers=[BARE_SIDECAR], metadata=OF_API), [autoscaler()], "hpa"),
+        (
+            FROM_REQUEST,
+            pod(container("app", "1", "1Gi"), metadata=OF_API),
+            [autoscaler(utilization("memory", 60))],
+            None,
+        ),
         (RAISE, pod(container(cpu="1"), metadata=OF_API), [autoscaler(utilization("memory", 60))], "hpa"),
         (RAISE, pod(container(cpu="1")), [quota("memory")], "quota"),
         (DEFAULTS, pod(container(cpu="")), [quota("requests.cpu")], None),
@@ -125,33 +143,6 @@ def test_a_pod_is_never_denied_for_our_own_change(rules, cpu, memory):
     assert [(each.outcome, each.reason) for each in decision.findings] == [("kept", "own-rules")]
 
 
-@pytest.mark.parametrize(
-    ("rules", "old", "new", "outcomes"),
-    [
-        ("bounds: {memory: {maxRequest: 2Gi}}", "8Gi/9Gi", "8589934592/9Gi", []),
-        ("bounds: {memory: {maxRequest: 2Gi}}", "8Gi/9Gi", "7Gi/9Gi", []),
-        ("bounds: {memory: {maxRequest: 2Gi}}", "8Gi/9Gi", "9Gi/9Gi", ["denied"]),
-        ("bounds: {memory: {maxRatio: 2}}", "1Gi/9Gi", "2Gi/9Gi", []),
-        ("memoryLimit: {equalsRequest: deny}", "1Gi/2Gi", "1073741824/2Gi", []),
-        ("memoryLimit: {equalsRequest: raiseRequest}", "1Gi/1Gi", "64Mi/1Gi", ["warned"]),
-    ],
-)
-def test_a_resize_answers_only_for_what_it_makes_worse(rules, old, new, outcomes):
-    running = from_builtins(pod(container(cpu="1", memory=old)), Pod)
-    decision = decide(pod(container(cpu="1", memory=new)), f"rules: {{{rules}}}", resized_from=running)
-    assert [each.outcome for each in decision.findings] == outcomes
-
-
-@pytest.mark.parametrize(("cpu", "reason"), [("250m/8", "forbidden"), ("4/2", "invalid")])
-def test_a_limit_ranges_default_excuses_only_itself_in_a_resize(cpu, reason):
-    running = from_builtins(pod(container(cpu="250m")), Pod)
-    resized = pod(container(cpu=cpu), metadata={"annotations": {"qosgate.io/keep-cpu-limit": "please"}})
-    decision = decide(
-        resized, "rules: {cpuLimit: {action: forbid}}", limit_range(default={"cpu": "1"}), resized_from=running
-    )
-    assert [each.reason for each in decision.denials] == [reason]
-
-
 def test_a_default_does_not_move_a_pod_under_another_quota():
     decision = decide(pod(container(cpu="", memory="")), DEFAULTS, quota("limits.cpu", scopes=["NotBestEffort"]))
     assert (decision.qos_after, reasons(decision, "kept")) == ("BestEffort", [("app", "quota")] * 2)
@@ -166,3 +157,29 @@ def test_after_mutation_a_pod_is_judged_as_it_stands_only_in_enforce():
     enforced, audited = (decide(pod(), f"mode: {mode}{rules}", final=True) for mode in ("enforce", "audit"))
     assert (reasons(enforced, "kept"), len(enforced.denials)) == ([("app", "not-patched")], 1)
     assert (reasons(audited, "kept"), audited.denials) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("rules", "cpu", "memory", "before", "after"),
+    [
+        ("", "1/2", "/1Gi", "Burstable", "Burstable"),
+        ("", "/1", "/1Gi", "Guaranteed", "Guaranteed"),
+        ("cpuLimit: {guaranteed: remove}", "/1", "/1Gi", "Guaranteed", "Burstable"),
+        ("requests: {defaults: {cpu: 50m}}", "", "", "BestEffort", "Burstable"),
+        ("memoryLimit: {missing: fromRequest}", "/1", "1Gi", "Burstable", "Guaranteed"),
+        ("memoryLimit: {equalsRequest: raiseRequest}", "/1", "1G/1Gi", "Burstable", "Guaranteed"),
+    ],
+)
+def test_the_class_before_and_after(rules, cpu, memory, before, after):
+    decision = decide(pod(container(cpu=cpu, memory=memory)), f"rules: {{{rules}}}")
+    assert (decision.qos_before, decision.qos_after) == (before, after)
+
+
+@pytest.mark.parametrize(
+    ("annotated", "from_kubelet", "outcome"),
+    [(True, True, "exempt"), (True, False, "denied"), (False, True, "denied")],
+)
+def test_a_mirror_pod_needs_both_its_annotation_and_a_kubelet(annotated, from_kubelet, outcome):
+    manifest = pod(metadata={"annotations": {"kubernetes.io/config.mirror": "1"} if annotated else {}})
+    decision = decide(manifest, "rules: {cpuLimit: {action: forbid}}", from_kubelet=from_kubelet)
+    assert [each.outcome for each in decision.findings] == [outcome]

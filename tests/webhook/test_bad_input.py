@@ -156,7 +156,7 @@ def test_no_pod_that_a_real_server_accepts_gets_past_a_denial(plane, webhook, na
     assert "no memory limit" in submit(dict(UNLIMITED)).json()["message"]
 
 
-def test_a_tenants_autoscaler_can_neither_crash_nor_slow_the_server(plane, webhook, namespace, qosgate):
+def test_a_tenants_autoscaler_is_honoured_however_large_or_deep(plane, webhook, namespace, qosgate):
     webhook.set_policy(ENFORCE + "rules: {requests: {defaults: {cpu: 50m}}}")
     entry = {"manager": "m", "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": "*"}
     scaler = autoscaler(*[utilization("memory", 60)] * 10_000, utilization("cpu", 60), namespace=namespace)

@@ -15,7 +15,7 @@ from kubernetes.utils import parse_quantity
 
 from testbed.processes import eventually
 from testbed.webhook import BYPASS_LABEL
-from tests.builders import pod, review
+from tests.builders import pod, resources, review
 from tests.generators import random_constraints, random_pod, random_rules
 
 NAMESPACES = 125
@@ -79,12 +79,21 @@ class Case:
             return response.json()["message"]
         return "refilled" if any(amount(holders(response.json())[name], "limits") for name in names) else ""
 
+    def holds_without_pod_level(self, stored):
+        """Only some versions excuse a pod that has spec.resources, so ask about the same pod without it."""
+        plain = copy.deepcopy(stored)
+        del plain["spec"]["resources"]
+        for holder in holders(plain).values():
+            holder["resources"] = resources("250m/250m", "64Mi/64Mi")
+        complaint = self.by_hand(plain, list(holders(plain)))
+        return complaint == "refilled" or "cpu" in complaint
+
     def reason_holds(self, stored, name, reason, all_kept):
         spec, holder = stored["spec"], holders(stored)[name]
         env = {entry["name"]: entry for entry in holder.get("env", [])}
         match reason:
-            case "quota" | "limit-range" if "resources" in spec:
-                return True  # The server skips some checks for such a pod, but only in some versions.
+            case "quota" if "resources" in spec:
+                return self.holds_without_pod_level(stored)
             case "quota":
                 if "zero-request" in all_kept[name]:
                     # It holds once that reason is cleared. Without any request, the pod would leave the quota's scope.
@@ -93,7 +102,8 @@ class Case:
                 return bool(self.by_hand(stored, [name]))
             case "limit-range":
                 only_for_it = [each for each, found in all_kept.items() if found == {"limit-range"}]
-                return bool(self.by_hand(stored, list(holders(stored))) or self.by_hand(stored, only_for_it))
+                complaint = self.by_hand(stored, list(holders(stored))) or self.by_hand(stored, only_for_it)
+                return bool(complaint) or ("resources" in spec and self.holds_without_pod_level(stored))
             case "guaranteed":
                 return stored["status"]["qosClass"] == "Guaranteed" or spec.get("resources") == {}
             case "pod-level":
