@@ -4,7 +4,7 @@ BIN := .venv/bin
 IMAGE ?= localhost/qosgate:0.1.0
 BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v podman || command -v buildah)
 
-.PHONY: install demo lint test test-node test-versions bench image schema lock
+.PHONY: install demo lint test test-fast test-node test-versions bench image schema reasons lock
 
 install: .venv/.installed
 
@@ -26,12 +26,15 @@ lint: install
 test: lint
 	$(BIN)/pytest
 
+test-fast: install
+	$(BIN)/pytest -q -m "not process"
+
 test-node: install
 	testbed/node/run.sh $(BIN)/pytest tests/node
 
 test-versions: install
 	for version in 1.29.4 1.33.4; do \
-	  KUBEBUILDER_ASSETS= QOSGATE_TEST_KUBERNETES=$$version $(BIN)/pytest tests/pods tests/webhook tests/cluster tests/chart || exit; \
+	  KUBEBUILDER_ASSETS= QOSGATE_TEST_KUBERNETES=$$version $(BIN)/pytest tests/kube tests/webhook tests/server tests/cluster tests/chart || exit; \
 	done
 
 bench: install
@@ -42,6 +45,9 @@ image:
 
 schema: install
 	$(BIN)/python charts/values_schema.py > charts/qosgate/values.schema.json
+
+reasons: install
+	$(BIN)/python docs/reasons_tables.py
 
 COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock"
 

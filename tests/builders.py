@@ -1,23 +1,38 @@
 """Short ways to write Kubernetes objects, and to put them through the engine."""
 
+import json
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
 import jsonpatch
+from msgspec.structs import replace
 
-from qosgate.pods.autoscaler import Autoscaler
-from qosgate.pods.limitrange import LimitRange
-from qosgate.pods.namespace import NAME_LABEL, NamespaceFacts
-from qosgate.pods.pod import Pod, from_builtins
-from qosgate.pods.quota import Quota
-from qosgate.policy.engine import evaluate
+from qosgate.engine.evaluate import evaluate
+from qosgate.engine.facts import Snapshot
+from qosgate.engine.findings import Outcome
+from qosgate.engine.resize import evaluate_resize
+from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.namespace import Namespace
+from qosgate.kube.pod import Pod, from_builtins
+from qosgate.kube.quota import Quota
+from qosgate.patching.patch import creation_patch
 from qosgate.policy.loading import load_policy
-from qosgate.policy.patch import creation_patch
+from qosgate.policy.schema import PolicyDocument, RuleName
 
 ROOT = Path(__file__).parent.parent
 ORACLE = ROOT / "tests" / "oracle"
 NOW = datetime(2027, 1, 15, 12, tzinfo=UTC)
 ENFORCE = "mode: enforce\n"
+
+
+def _keys(value, path=()):
+    inner = value.items() if isinstance(value, dict) else ()
+    return {".".join(path)}.union(*(_keys(child, (*path, key)) for key, child in inner))
+
+
+SETTINGS = _keys(PolicyDocument().model_dump(by_alias=True))
 
 
 def resources(cpu="", memory=""):
@@ -103,27 +118,35 @@ def review(manifest, operation="CREATE", **request):
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
 
 
-def facts_of(name, *objects, labels=None, doubt=None):
-    def of_kind(kind, shape):
-        return [from_builtins(each, shape) for each in objects if each["kind"] == kind]
-
-    return NamespaceFacts(
-        name,
-        {NAME_LABEL: name, **(labels or {})},
-        of_kind("LimitRange", LimitRange),
-        of_kind("ResourceQuota", Quota),
-        of_kind("HorizontalPodAutoscaler", Autoscaler),
-        doubt,
-    )
+def facts_of(name, *objects, labels=None):
+    shapes = {"LimitRange": LimitRange, "ResourceQuota": Quota, "HorizontalPodAutoscaler": Autoscaler}
+    namespace = from_builtins({"metadata": {"name": name, "labels": labels or {}}}, Namespace)
+    return Snapshot([namespace, *(from_builtins(each, shapes[each["kind"]]) for each in objects)]).facts(name)
 
 
-def decide(manifest, policy="", *objects, labels=None, doubt=None, now=NOW, **options):
-    facts = facts_of(manifest["metadata"]["namespace"], *objects, labels=labels, doubt=doubt)
-    return evaluate(from_builtins(manifest, Pod), load_policy(policy.encode()), facts, now, **options)
+def well_formed(decision):
+    """Every finding of every test names a real rule and a real key, and has all its particulars filled in."""
+    for each in decision.findings:
+        assert each.rule in (*get_args(RuleName), "policy", "pod")
+        assert (each.outcome in get_args(Outcome), "None" in each.message) == (True, False), each
+        assert each.setting is None or each.setting in SETTINGS
+        if each.outcome in ("changed", "denied") and each.rule != "pod":
+            assert each.message.endswith(f" ({each.setting}).")
+            assert each.setting.startswith(f"rules.{each.rule}.")
+    return decision
 
 
-def decide_resize(running, resized, *arguments, **options):
-    return decide(resized, *arguments, resized_from=from_builtins(running, Pod), **options)
+def decide(manifest, policy="", *objects, labels=None, unknown=None, now=NOW, **options):
+    """`unknown` names a fact that cannot be relied on."""
+    facts = facts_of(manifest["metadata"]["namespace"], *objects, labels=labels)
+    if unknown:
+        facts = replace(facts, **{unknown: replace(getattr(facts, unknown), unknown="the watch is down")})
+    return well_formed(evaluate(from_builtins(manifest, Pod), load_policy(policy.encode()), facts, now, **options))
+
+
+def decide_resize(running, resized, policy="", *objects, **options):
+    pods = (from_builtins(each, Pod) for each in (resized, running))
+    return well_formed(evaluate_resize(*pods, load_policy(policy.encode()), facts_of("shop", *objects), NOW, **options))
 
 
 def patched(manifest, *arguments, **options):
@@ -132,7 +155,7 @@ def patched(manifest, *arguments, **options):
 
 
 def reasons(decision, outcome):
-    return [(each.container, each.reason) for each in decision.findings if each.outcome == outcome]
+    return [(each.container, each.reason.code) for each in decision.findings if each.outcome == outcome]
 
 
 def first(manifest):
@@ -141,3 +164,7 @@ def first(manifest):
 
 def env_of(container):
     return {entry["name"]: entry.get("value") for entry in container.get("env", [])}
+
+
+def warnings(response):
+    return [json.loads(each.removeprefix("299 - ")) for each in response.headers.get_list("warning")]

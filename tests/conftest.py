@@ -22,6 +22,11 @@ settings.load_profile("seeded")
 _namespace_numbers = itertools.count()
 
 
+def pytest_itemcollected(item):
+    if {"need", "qosgate"} & set(item.fixturenames):
+        item.add_marker("process")
+
+
 @pytest.fixture(scope="session")
 def need():
     """The path of a real program. Without it the test is skipped, but never in CI."""

@@ -121,7 +121,7 @@ def test_editing_helms_configmap_is_checked_and_warned_about(own_plane, server):
         return own_plane.kubectl("patch", "-nqosgate", "cm/qosgate-policy", "--dry-run=server", "-p", patch).stderr
 
     assert "Helm owns the ConfigMap" in edit("mode: warn")
-    assert "line 1: mode: must be" in edit("mode: nope")
+    assert "line 1: mode must be" in edit("mode: nope")
 
 
 def test_every_query_finds_real_series_and_failing_open_is_noticed(own_plane, server, need, tmp_path):

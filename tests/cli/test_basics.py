@@ -13,7 +13,10 @@ from tests.builders import ROOT
 def test_policy_validate(qosgate):
     assert "valid (mode enforce" in qosgate("policy", "validate", ROOT / "examples/strict.yaml").stdout
     refused = qosgate("policy", "validate", "-", stdin="\nmod: warn")
-    assert (refused.returncode, refused.stderr) == (2, "qosgate: -: line 2: mod: unknown key; did you mean mode?\n")
+    assert (refused.returncode, refused.stderr) == (
+        2,
+        "qosgate: -: line 2: mod is not a known key. Did you mean mode?\n",
+    )
 
 
 def test_policy_show_prints_the_same_policy(qosgate):
@@ -41,8 +44,8 @@ def test_certs_keeps_its_key_private_and_overwrites_nothing(qosgate, tmp_path):
     [
         ("", "either --policy or --policy-configmap"),
         ("--policy-configmap policy", "NAMESPACE/NAME"),
-        ("--policy p --offline", "`qosgate certs` makes a pair"),
-        ("--policy p --kubeconfig nowhere", "cannot use the kubeconfig nowhere"),
+        ("--policy p --offline", "Run `qosgate certs`"),
+        ("--policy p --kubeconfig nowhere", "Cannot use the kubeconfig nowhere"),
     ],
 )
 def test_serve_says_why_it_cannot_start(qosgate, arguments, message):

@@ -48,7 +48,7 @@ def test_scan(qosgate, shop, namespace):
         3,
         True,
     )
-    assert {"change": "set rules.cpuLimit.guaranteed: removeFractional", "limits": 1} in result["releases"]
+    assert {"change": 'set rules.cpuLimit.guaranteed to "removeFractional"', "limits": 1} in result["releases"]
     assert run.returncode == 1
     assert qosgate("scan", *shop).stdout.count(f"-n {namespace} rollout restart deployment/api") == 2
 
@@ -57,7 +57,7 @@ def test_a_quota_blocks_the_namespace_and_only_what_it_alone_holds_is_promised(q
     plane.create(quota("limits.cpu", namespace=namespace))
     result = json.loads(qosgate("scan", *shop, "-ojson").stdout)
     assert result["namespaces"][0]["blockedBy"] == {"ResourceQuota": 2}
-    assert result["releases"] == [{"change": f"drop limits.cpu from ResourceQuota {namespace}/budget", "limits": 3}]
+    assert result["releases"] == [{"change": f"remove limits.cpu from ResourceQuota {namespace}/budget", "limits": 3}]
     manifest = json.dumps(pod(namespace=None))
     assert qosgate("fix", "-", *shop, stdin=manifest).stdout == manifest
 
@@ -100,10 +100,10 @@ def test_a_dry_run_finds_a_policy_that_demands_limits(qosgate, plane, webhook, s
 
 
 def test_explain_reads_a_running_pod_or_else_the_template(qosgate, plane, shop, namespace):
-    assert "removeFractional releases it" in qosgate("explain", "sts/db", *shop).stdout
-    assert "CPU limit 500m is removed" in qosgate("explain", "pod", "api-3", *shop).stdout
+    assert 'to "removeFractional"' in qosgate("explain", "sts/db", *shop).stdout
+    assert "CPU limit of 500m removed" in qosgate("explain", "pod", "api-3", *shop).stdout
     plane.create(workload("Deployment", name="idle", namespace=namespace))
-    assert "CPU limit 500m is removed" in qosgate("explain", "deployments.apps/idle", *shop).stdout
+    assert "CPU limit of 500m removed" in qosgate("explain", "deployments.apps/idle", *shop).stdout
     assert qosgate("explain", "deploy/nothing", *shop).returncode == 2
 
 
@@ -119,4 +119,4 @@ def test_as_a_kubectl_plugin_with_kubectls_habits(plane, shop, namespace, need, 
 
 def test_a_refusal_names_the_permission(qosgate, plane):
     run = qosgate("scan", "-A", "--kubeconfig", plane.kubeconfig("stranger"))
-    assert (run.returncode, "missing RBAC permission to list namespaces" in run.stderr) == (2, True)
+    assert (run.returncode, "RBAC permission to list namespaces" in run.stderr) == (2, True)

@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 import yaml
 
-from qosgate.pods.pod import Pod, from_builtins
+from qosgate.kube.pod import Pod, from_builtins
 from testbed.processes import eventually
 from testbed.webhook import QOSGATE
 from tests.builders import ROOT, container, pod, quota, workload
@@ -67,7 +67,7 @@ def test_the_output_of_a_failed_command_is_not_clean(qosgate, text):
 
 def test_a_custom_workload_is_said_to_be_passed_over(qosgate):
     rollout = workload("Deployment") | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
-    assert "not judged: Rollout" in qosgate("check", "-", stdin=stream(rollout)).stderr
+    assert "Not judged: Rollout" in qosgate("check", "-", stdin=stream(rollout)).stderr
 
 
 def test_facts_among_the_inputs_count_for_their_own_namespace(qosgate):
@@ -79,8 +79,8 @@ def test_facts_among_the_inputs_count_for_their_own_namespace(qosgate):
 @pytest.mark.parametrize(
     ("cpu", "memory", "hint"),
     [
-        ("1", "400m/1Gi", "requests.memory 400m is 0.4 bytes; did you mean 400Mi?"),
-        ("512Mi", "/1Gi", "requests.cpu 512Mi is 536,870,912 cores; did you mean 512m?"),
+        ("1", "400m/1Gi", "requests.memory to 400m, which is 0.4 bytes. Write 400Mi"),
+        ("512Mi", "/1Gi", "requests.cpu to 512Mi, which is 536,870,912 cores. Write 512m"),
         ("1", "64Mi/64M", "64Mi is 67,108,864 bytes, but 64M is 64,000,000"),
     ],
 )
@@ -113,7 +113,7 @@ def test_fix_keeps_mode_link_and_byte_order_mark_and_then_rests(qosgate, tmp_pat
     (tmp_path / "link.yaml").symlink_to("real")
     shown = qosgate("fix", "--diff", ".")
     assert (shown.returncode, real.read_bytes(), "-              cpu: 1500m" in shown.stdout) == (1, original, True)
-    assert "assuming no ResourceQuota" in shown.stderr
+    assert "there is no ResourceQuota" in shown.stderr
 
     assert qosgate("fix", ".").returncode == 0
     fixed, inode = real.read_bytes(), real.stat().st_ino
@@ -136,7 +136,11 @@ def test_fix_leaves_a_file_that_it_cannot_read_whole(qosgate, tmp_path):
     ("name", "text", "why"),
     [
         ("quota.yaml", "kind: ResourceQuota\n\tspec: {}", "may hold a quota"),
-        ("quota.yaml", json.dumps(quota("limits.cpu")), "pass -n"),
+        (
+            "quota.yaml",
+            json.dumps(quota("limits.cpu")),
+            "ResourceQuota shop/budget may apply to workloads that name no namespace, so nothing was fixed. Pass -n",
+        ),
         ("kustomization.yaml", "patches: [{path: parts/app.yaml}]", "Kustomize patches"),
     ],
 )
@@ -171,6 +175,7 @@ def test_explain(qosgate, tmp_path):
     )
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("page", ["check", "fix", "explain"])
 def test_the_docs_show_real_output(page):
     command, _, shown = (ROOT / f"docs/{page}.md").read_text().split("```console\n$ qosgate ")[1].partition("\n")

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from testbed.processes import eventually
-from testbed.webhook import Webhook
+from testbed.webhook import Webhook, registration
 from tests.builders import ENFORCE, pod, quota, review
 from tests.mock_server import mock_server
 
@@ -112,3 +112,24 @@ def test_a_watch_resumes_from_its_bookmark(own_plane, tmp_path):
     with mock_server(respond) as url, watching(tmp_path, own_plane.kubeconfig(url=url)) as webhook:
         webhook.wait_until(lambda: len(versions) >= 2)
     assert versions[:2] == ["5", "77"]
+
+
+def test_under_fail_a_denial_selected_by_label_holds_while_namespaces_cannot_be_listed(own_plane, tmp_path):
+    policy = """
+    rules: {cpuLimit: {action: forbid}}
+    overrides: [{match: {namespaceSelector: {matchLabels: {tier: gold}}}, mode: enforce}]
+    """
+    (tmp_path / "policy.yaml").write_text(policy)
+    own_plane.create(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "gold", "labels": {"tier": "gold"}}}
+    )
+    with Webhook(
+        tmp_path, "--kubeconfig", own_plane.kubeconfig("stranger"), "--policy", tmp_path / "policy.yaml"
+    ) as webhook:
+        webhook.wait_for("/healthz")
+        hook = own_plane.create(
+            registration("Validating", "blind", f"{webhook.url}/validate", tmp_path / "ca.crt", ["pods"])
+        )
+        eventually(lambda: "failed calling webhook" in own_plane.submit(pod(namespace="gold"), dry_run=True).text)
+        own_plane.delete(hook)
+        eventually(lambda: webhook.events(event="review not answered", status=503))

@@ -5,11 +5,11 @@ from textwrap import dedent, indent
 import pytest
 import yaml
 
+from qosgate.engine.facts import empty_namespace
 from qosgate.manifests.fixing import fix_source
 from qosgate.manifests.inventory import take_inventory
-from qosgate.pods.namespace import bare_namespace
 from qosgate.policy.loading import load_policy
-from qosgate.policy.preview import preview
+from qosgate.preview.workload import preview
 from tests.builders import NOW
 from tests.generators import random_pod, random_rules
 
@@ -23,7 +23,7 @@ def fix(tmp_path):
         (tmp_path / "in.yaml").write_bytes(text.encode())
         inventory, loaded = take_inventory([str(tmp_path)], "default"), load_policy(policy.encode())
         assert inventory.unread == []
-        judged = [(preview(each, loaded, bare_namespace("shop"), NOW), place) for each, place in inventory.workloads]
+        judged = [(preview(each, loaded, empty_namespace("shop"), NOW), place) for each, place in inventory.workloads]
         return fix_source(inventory.sources[0], judged)
 
     return fix

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qosgate import yamldoc
+from qosgate.formats.yaml import load_yaml
 from qosgate.manifests import sources
 from qosgate.manifests.inventory import take_inventory
 from tests.builders import ROOT, pod, workload
 
 SHOP = (ROOT / "examples/manifests/shop.yaml").read_text()
 POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\nspec:\n  containers:\n  - name: app\n"
-AS_JSON = [json.loads(json.dumps(each)) for each in yamldoc.load(SHOP)]
+AS_JSON = [json.loads(json.dumps(each)) for each in load_yaml(SHOP)]
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
 
@@ -68,7 +68,7 @@ merged: {b: 0, <<: [*base, *other], c: 3, d: 1, d: 2, on: 1}
 values:
 """ + "".join(f"- {value}\n" for value in values.split())
     kubectls = plane.kubectl("annotate", "--local", "-f-", "-ojson", "--overwrite", "a=b", stdin=text)
-    assert yamldoc.load(text) == [json.loads(kubectls.stdout)]
+    assert load_yaml(text) == [json.loads(kubectls.stdout)]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ values:
         (
             POD + "    env:\n    - name: PORT\n      value: 80\n",
             9,
-            "env[0].value: Expected `str`, got `int`; put it in",
+            "env[0].value is not valid: Expected `str`, got `int`. Put it in",
         ),
         (POD + "    resources: *gone\n", 8, "refers to no anchor"),
         (POD + "    image: \x00\n", 8, "control characters"),

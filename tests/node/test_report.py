@@ -32,8 +32,8 @@ def test_it_names_the_throttled_pod_and_shows_it_freed(node, rollout_values, tmp
     job = api_server_job(str(node.http.base_url), node.token, ca, "/api/v1/nodes/node/proxy/metrics/cadvisor")
     with Prometheus(tmp_path, [job | {"scrape_interval": "3s", "scrape_timeout": "3s"}]) as prometheus:
         limited = eventually(lambda: (found := usage()).get("throttleRatio") and found, 120)
-        assert (limited["name"], limited["severity"], limited["limitFate"]) == ("api", "severe", "would be freed")
-        assert limited["advice"] == "remove the limit, then measure again"
+        assert (limited["name"], limited["severity"], limited["limitFate"]) == ("api", "severe", "would be removed")
+        assert limited["advice"] == "The limit holds its usage down. Remove the limit, then measure again."
 
         node.kubectl("label namespace shop qosgate.io/mode=enforce")
         eventually(lambda: node.admit("shop") == "patched", 60)

@@ -16,6 +16,8 @@ from tests.builders import container, decide, patched, pod, reasons
         ("{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}}", True),
         ("{podSelector: {matchLabels: {tier: gold}}}", False),
         ("{podSelector: {matchExpressions: [{key: app, operator: In, values: [web, api]}]}}", True),
+        ("{podSelector: {matchExpressions: [{key: app, operator: In, values: [api]}]}}", False),
+        ("{podSelector: {matchExpressions: [{key: app, operator: NotIn, values: [api]}]}}", True),
         ("{podSelector: {matchExpressions: [{key: app, operator: NotIn, values: [web]}]}}", False),
         ("{podSelector: {matchExpressions: [{key: other, operator: NotIn, values: [web]}]}}", True),
         ("{podSelector: {matchExpressions: [{key: app, operator: Exists}]}}", True),
@@ -31,7 +33,7 @@ def test_match(match, applies):
 
 
 def test_overrides_merge_maps_replace_lists_and_reset_on_null():
-    terms = decide(
+    applied = decide(
         pod(),
         """
         mode: warn
@@ -42,9 +44,9 @@ def test_overrides_merge_maps_replace_lists_and_reset_on_null():
           - rules: {requests: {defaults: {cpu: 100m}}, cpuLimit: {owners: [C.d]}}
           - rules: {requests: {missing: null, defaults: {cpu: 200m}}}
         """,
-    ).terms
-    requests, cpu_limit = terms.rules.requests, terms.rules.cpu_limit
-    assert (terms.mode, requests.missing, requests.defaults.cpu.text) == ("warn", "warn", "200m")
+    ).policy
+    requests, cpu_limit = applied.rules.requests, applied.rules.cpu_limit
+    assert (applied.mode, requests.missing, requests.defaults.cpu.text) == ("warn", "warn", "200m")
     assert (requests.defaults.memory.text, cpu_limit.owners, cpu_limit.guaranteed) == ("64Mi", ["C.d"], "remove")
 
 
@@ -81,4 +83,4 @@ def test_an_exemption_can_pick_containers_and_waives_only_its_rules(match):
 
 def test_excluded_namespaces_are_reported_as_exempt():
     decision = decide(pod(namespace="kube-system"), "rules: {cpuLimit: {action: forbid}}")
-    assert [(each.outcome, each.reason) for each in decision.findings] == [("exempt", "excluded-namespace")]
+    assert [(each.outcome, each.reason.code) for each in decision.findings] == [("exempt", "excluded-namespace")]

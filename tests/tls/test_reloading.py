@@ -1,10 +1,12 @@
 import httpx
+import pytest
 
 from testbed.control_plane import write_certificates
 from testbed.processes import eventually
 from testbed.webhook import offline
 
 
+@pytest.mark.process
 def test_a_renewed_pair_is_taken_and_a_broken_one_is_not(tmp_path):
     def handshake(trust):
         return httpx.get(f"{webhook.url}/healthz", verify=trust, trust_env=False).is_success

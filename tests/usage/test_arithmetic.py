@@ -2,15 +2,15 @@ from datetime import timedelta
 
 import pytest
 
-from qosgate.pods.namespace import Surroundings
-from qosgate.pods.pod import from_builtins
-from qosgate.pods.running import Node, RunningPod
-from qosgate.pods.workloads import Workload
+from qosgate.engine.facts import Snapshot
+from qosgate.kube.pod import from_builtins
+from qosgate.kube.running import Node, RunningPod
+from qosgate.kube.workloads import Workload
 from qosgate.policy.loading import load_policy
-from qosgate.policy.survey import Survey
-from qosgate.usage.evidence import gather_evidence
+from qosgate.preview.scan import ClusterScan
 from qosgate.usage.history import History, Run
 from qosgate.usage.ownership import Ownership
+from qosgate.usage.report import build_report
 from qosgate.usage.sizing import Sizing
 from qosgate.usage.window import Window
 from tests.builders import NOW, container, pod
@@ -20,7 +20,7 @@ LONG = "a-deployment-with-a-name-that-is-nearly-as-long-as-can"
 
 @pytest.mark.parametrize(("memory_used", "nodes_freed", "held_by"), [(8, 7, "CPU"), (96, 3, "memory")])
 def test_465_cores_with_a_p95_of_120_at_twice_the_peak_free_225(memory_used, nodes_freed, held_by):
-    survey, history = Survey(load_policy(b""), Surroundings(), NOW), History(Window(NOW - timedelta(days=1), NOW))
+    survey, history = ClusterScan(load_policy(b""), Snapshot(), NOW), History(Window(NOW - timedelta(days=1), NOW))
     pods, nodes = [], []
     for number in range(15):
         size = {"allocatable": {"cpu": "32", "memory": "128Gi"}}
@@ -32,7 +32,7 @@ def test_465_cores_with_a_p95_of_120_at_twice_the_peak_free_225(memory_used, nod
         survey.add(pods[-1][0])
         run = Run(memory_peak=memory_used * 2**30, cpu=[2] * 200 + [8] * 88, cpu_points=range(288))
         history.runs["shop", ("Deployment", "api"), "app"][f"p{number}"] = run
-    totals = gather_evidence(survey, pods, nodes, [history], Sizing(1, 0, timedelta(days=1)), [], None).capacity
+    totals = build_report(survey, pods, nodes, [history], Sizing(1, 0, timedelta(days=1)), [], None).capacity
     assert (totals.cpu_requested, totals.cpu_used_p95, totals.cores_freed) == (465, 120, 225)
     assert (totals.pools[0].nodes_freed, totals.pools[0].held_by) == (nodes_freed, held_by)
 

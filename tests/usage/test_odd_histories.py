@@ -63,11 +63,11 @@ def test_suggestions(qosgate, options):
         each["name"]: each["usage"][0] for each in json.loads(qosgate("report", *options, "-ojson").stdout)["workloads"]
     }
     assert {name: each["recommendedCpu"] or each["advice"] for name, each in found.items()} == {
-        "fresh": "not enough data",
+        "fresh": "There is not enough data.",
         "db": 1.2,
         "rolling": 0.792,
         "sparse": 0.6,
-        "whole": "the pod is sized by spec.resources",
+        "whole": "The pod is sized by spec.resources, so there is no suggestion.",
     }
     assert (found["whole"]["warnings"], found["sparse"]["recommendedMemory"]) == ([], 480 * MIB)
 

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from random import Random
 from urllib.parse import unquote
 
-from qosgate.pods.autoscaler import Autoscaler
-from qosgate.pods.blocks import blocks_of
-from qosgate.pods.pod import Pod, from_builtins
-from qosgate.pods.scaling import counted_total, first_step, replicas_called_for, usage_ratio
+from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.blocks import blocks_of
+from qosgate.kube.pod import Pod, from_builtins
+from qosgate.kube.scaling import counted_total, first_step, replicas_called_for, usage_ratio
 from testbed.control_plane import path_of
 from testbed.processes import eventually
 from tests.builders import autoscaler, container, pod, utilization, workload

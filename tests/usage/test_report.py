@@ -28,30 +28,32 @@ def test_throttling_and_requests(qosgate, measured):
     assert [found[name]["severity"] for name in ("api", "cart", "db", "web")] == ["severe", "moderate", "low", None]
     assert [found[name]["cpuMean"] for name in ("api", "cart", "mailer")] == approx([0.15, 0.05, None], abs=0.0005)
     assert [found[name]["limitFate"] for name in ("api", "db", "web")] == [
-        "would be freed",
+        "would be removed",
         "kept: guaranteed",
         "no limit",
     ]
-    assert "starved garbage collector" in found["api"]["warnings"][0]
-    assert "far below its use" in found["web"]["warnings"][0]
+    assert "garbage collector that lacks CPU" in found["api"]["warnings"][0]
+    assert "far below its usage" in found["web"]["warnings"][0]
 
     assert {
         name: (each["recommendedCpu"], each["recommendedMemory"], each["advice"]) for name, each in found.items()
     } == {
-        "api": (None, None, "remove the limit, then measure again"),
-        "cart": (None, None, "remove the limit, then measure again"),
+        "api": (None, None, "The limit holds its usage down. Remove the limit, then measure again."),
+        "cart": (None, None, "The limit holds its usage down. Remove the limit, then measure again."),
         "api-worker": (1.2, 1200 * shop.MIB, None),
         "web": (0.602, 480 * shop.MIB, None),
         "search": (0.9, 480 * shop.MIB, None),
-        "db": (0.6, 3600 * shop.MIB, "set the limits to the same, to stay Guaranteed"),
-        "mailer": (None, None, "not enough data"),
-        "thumbnails": (None, None, "not enough data"),
+        "db": (0.6, 3600 * shop.MIB, "Set the limits to the same values, so that the pod stays Guaranteed."),
+        "mailer": (None, None, "There is not enough data."),
+        "thumbnails": (None, None, "There is not enough data."),
     }
 
 
 def test_headroom_and_the_history_needed_can_be_set(qosgate, measured):
     assert usage(qosgate(*measured, "-ojson", "--cpu-headroom=100"))["api-worker"]["recommendedCpu"] == 2
-    assert usage(qosgate(*measured, "-ojson", "--min-history=3d"))["api-worker"]["advice"] == "not enough data"
+    assert (
+        usage(qosgate(*measured, "-ojson", "--min-history=3d"))["api-worker"]["advice"] == "There is not enough data."
+    )
 
 
 def test_autoscalers_and_capacity(qosgate, measured):
@@ -60,7 +62,7 @@ def test_autoscalers_and_capacity(qosgate, measured):
     assert (web["replicas"], web["calledFor"], web["firstStep"], web["calledForAfter"]) == (1, 5, 4, 2)
     assert web["metrics"] == [{"name": "cpu", "target": "60%", "targetAfter": "20%"}]
     assert "can never scale up" in cart["warnings"][0]
-    assert "missing request has stopped it" in thumbnails["warnings"][0]
+    assert "because a container has no request" in thumbnails["warnings"][0]
     totals = result["capacity"]
     expected = {
         "cpuAllocatable": 16,
@@ -91,7 +93,7 @@ def test_without_prometheus(qosgate, cluster):
     assert (run.returncode, usage(run)["api"]["throttleRatio"], usage(run)["api"]["limitFate"]) == (
         1,
         None,
-        "would be freed",
+        "would be removed",
     )
     assert "can never scale up" in qosgate(*cluster).stdout
 
@@ -123,7 +125,7 @@ def test_token_headers_and_ca(qosgate, measured, prometheus, tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "reported"),
-    [("partial", "partial answer: a store is down"), ("refused", "refused with 503"), ("slow", "no answer within")],
+    [("partial", "partial: a store is down"), ("refused", "rejected with 503"), ("slow", "no answer within")],
 )
 def test_a_failed_query_is_reported_and_never_becomes_a_zero(qosgate, measured, prometheus, fault, reported):
     def faulty(call):
@@ -167,4 +169,4 @@ def test_a_mistake_is_named(qosgate, measured, option, message):
 
 
 def test_a_missing_path_prefix_is_named(qosgate, measured, prometheus):
-    assert "check the URL" in qosgate(*measured, f"--prometheus={prometheus.url.removesuffix('/prom')}").stderr
+    assert "Check the URL" in qosgate(*measured, f"--prometheus={prometheus.url.removesuffix('/prom')}").stderr

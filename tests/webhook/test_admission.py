@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from qosgate.policy.record import RECORD_ANNOTATION
+from qosgate.patching.record import RECORD_ANNOTATION
 from testbed.processes import eventually
 from testbed.webhook import registration
 from tests.builders import (
@@ -23,15 +23,12 @@ from tests.builders import (
     resources,
     review,
     utilization,
+    warnings,
     workload,
 )
 from tests.mock_server import mock_server
 
 STRICT = "rules: {memoryLimit: {missing: deny}, bounds: {cpu: {maxRequest: 200m}}}"
-
-
-def warnings(response):
-    return [json.loads(each.removeprefix("299 - ")) for each in response.headers.get_list("warning")]
 
 
 def is_limited(manifest):
@@ -51,9 +48,9 @@ def test_audit_changes_nothing_and_records_everything(plane, webhook, namespace)
     [line] = eventually(lambda: webhook.events(namespace=namespace, dryRun=False))
     assert (line["mode"], line["verdict"], line["allowed"], line["qosAfter"]) == ("audit", "deny", True, "Burstable")
     assert [(each["rule"], each["outcome"]) for each in line["findings"]] == [
-        ("memoryLimit", "denied"),
         ("cpuLimit", "changed"),
         ("runtimes", "changed"),
+        ("memoryLimit", "denied"),
         ("bounds", "denied"),
     ]
     assert "hunter2" not in webhook.log.read_text()
@@ -66,8 +63,8 @@ def test_warn_tells_the_client(plane, webhook, namespace):
     webhook.set_policy(f"mode: warn\n{STRICT}")
     response = plane.submit(pod(namespace=namespace))
     assert is_limited(response.json())
-    assert warnings(response)[0].startswith('qosgate: would deny: container "app": CPU request 250m; request at most')
-    assert warnings(response)[1].startswith('qosgate: would change: container "app": CPU limit 500m is removed')
+    assert warnings(response)[0].startswith('qosgate: would deny: container "app" has a CPU request of 250m.')
+    assert warnings(response)[1].startswith('qosgate: would change: container "app" has its CPU limit of 500m removed')
 
 
 def test_enforce_patches_and_counts_once(plane, webhook, namespace):
@@ -89,8 +86,8 @@ def test_a_denial_lists_every_violation(plane, webhook, namespace):
     error = plane.kubectl("create", "-f-", stdin=json.dumps(manifest)).stderr
     assert error.startswith("Error from server (Forbidden)")
     assert error.splitlines()[1:] == [
-        '  - container "log": no memory limit; set resources.limits.memory (rules.memoryLimit.missing)',
-        '  - container "app": CPU request 250m; request at most 200m (rules.bounds.cpu.maxRequest)',
+        '  - container "log" has no memory limit. Set resources.limits.memory (rules.memoryLimit.missing).',
+        '  - container "app" has a CPU request of 250m. Set it to at most 200m (rules.bounds.cpu.maxRequest).',
     ]
 
 
@@ -146,7 +143,7 @@ def test_an_expired_exemption_no_longer_waives_and_says_so(plane, webhook, names
     webhook.set_policy(policy % "9000-01-01")
     assert plane.submit(pod(namespace=namespace), dry_run=True).is_success
     webhook.set_policy(policy % "2020-01-01")
-    assert 'the exemption "old" expired on 2020-01-01' in plane.submit(pod(namespace=namespace)).json()["message"]
+    assert 'The exemption "old" expired on 2020-01-01' in plane.submit(pod(namespace=namespace)).json()["message"]
 
 
 def test_a_sidecar_injected_after_us_loses_its_limit_too(plane, webhook, namespace):
@@ -246,8 +243,8 @@ def test_the_record_is_left_out_when_it_does_not_fit(plane, webhook, namespace, 
 def test_many_warnings_arrive_whole_with_a_count_of_the_rest(plane, webhook, namespace):
     webhook.set_policy("mode: warn")
     *shown, rest = warnings(plane.submit(pod(*(container(f"c{n}") for n in range(100)), namespace=namespace)))
-    assert all(line.endswith(")") for line in shown)
-    assert rest.startswith(f"qosgate: and {200 - len(shown)} more")
+    assert all(line.endswith(").") for line in shown)
+    assert rest.startswith(f"qosgate: There are {200 - len(shown)} more")
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicaSet"])
@@ -257,7 +254,7 @@ def test_a_workload_is_warned_about_but_never_patched_or_denied(plane, webhook, 
     response = plane.submit(workload(kind, container(cpu="/1"), namespace=namespace), dry_run=True)
     assert (response.status_code, '"limits":{"cpu":"1"' in response.text) == (201, True)
     verb = {"warn": "would deny", "enforce": "denies"}.get(mode)
-    expected = f'qosgate, for its pods: {verb}: container "app": CPU request 1; request at most 200m'
+    expected = f'qosgate, for its pods: {verb}: container "app" has a CPU request of 1. Set it to at most 200m'
     assert [each.partition(" (")[0] for each in warnings(response)[:1]] == ([expected] if verb else [])
 
 

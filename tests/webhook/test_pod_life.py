@@ -6,7 +6,7 @@ import time
 import pytest
 
 from testbed.processes import eventually
-from tests.builders import ENFORCE, container, first, limit_range, limit_ref, pod, quota, resources, workload
+from tests.builders import ENFORCE, container, first, limit_range, limit_ref, pod, quota, resources, warnings, workload
 
 HOSTILE = ENFORCE + "rules: {cpuLimit: {action: forbid}, bounds: {cpu: {maxRequest: 1m}}, qos: {allowed: [BestEffort]}}"
 
@@ -36,7 +36,7 @@ def test_nor_does_a_limit_ranges_default(plane, webhook, namespace, resize, defa
     stored = plane.create(pod(namespace=namespace))
     plane.create(limit_range(default={"cpu": default}, namespace=namespace))
     probe = pod(container(cpu=""), name="probe", namespace=namespace)
-    eventually(lambda: "is kept" in plane.submit(probe, dry_run=True).headers.get("warning", ""))
+    eventually(lambda: "keeps its" in plane.submit(probe, dry_run=True).headers.get("warning", ""))
     webhook.set_policy(f"{ENFORCE}rules: {{cpuLimit: {{action: {action}}}}}")
     assert first(resize(stored, memory="200Mi").raise_for_status().json())["resources"] == resources(
         "250m", "200Mi/256Mi"
@@ -49,7 +49,7 @@ def test_a_resize_is_held_to_bounds_only_in_what_it_changes(plane, webhook, name
     webhook.set_policy(HOSTILE)
     assert first(resize(stored, memory="200Mi").json())["resources"] == resources("250m/500m", "200Mi/256Mi")
     assert resize(stored, "/2").is_success
-    assert "CPU request 300m; request at most 1m" in resize(stored, "300m").json()["message"]
+    assert "CPU request of 300m. Set it to at most 1m" in resize(stored, "300m").json()["message"]
     webhook.set_policy(ENFORCE)
     assert first(resize(stored, "/3").json())["resources"]["limits"]["cpu"] == "3"
 
@@ -83,9 +83,10 @@ def test_an_edited_copy_of_a_patched_pod_gets_a_true_record(plane, webhook, name
     webhook.set_policy(ENFORCE)
     annotations = plane.create(pod(namespace=namespace), dry_run=True)["metadata"]["annotations"]
     copied = json.dumps(pod(container(cpu="1/2"), namespace=namespace, metadata={"annotations": annotations}))
-    assert "CPU limit 2 is removed" in plane.kubectl(*how, "-f-", stdin=copied).stderr
-    again = plane.kubectl(*how, "-f-", stdin=copied)
-    assert again.returncode == 0, again.stderr
+    assert "CPU limit of 2 removed" in plane.kubectl(*how, "-f-", stdin=copied).stderr
+    for _ in range(2):
+        again = plane.kubectl(*how, "-f-", stdin=copied)
+        assert again.returncode == 0, again.stderr
 
 
 @pytest.mark.parametrize("created_under", ["mode: audit", ENFORCE])
@@ -122,3 +123,19 @@ def test_real_controllers_roll_out_once(plane, webhook, namespace, need):
     assert {name for name, values in limits.items() if "cpu" in values} == {"counted"}
     assert webhook.metric("qosgate_findings_total", namespace=namespace, rule="cpuLimit") == 4
     assert (len(items("/apis/apps/v1/*/replicasets")), len(items("/apis/apps/v1/*/controllerrevisions"))) == (2, 1)
+
+
+@pytest.mark.parametrize("has_default", [False, True])
+def test_a_resize_that_loses_its_limit_is_warned_logged_and_counted(plane, webhook, namespace, resize, has_default):
+    webhook.set_policy(ENFORCE)
+    stored = plane.create(pod(container(cpu="250m"), namespace=namespace))
+    if has_default:  # Then the API server calls twice, and the second time with its default.
+        plane.create(limit_range(default={"cpu": "2"}, namespace=namespace))
+        probe = pod(container(cpu=""), name="probe", namespace=namespace)
+        eventually(lambda: first(plane.create(probe, dry_run=True))["resources"]["requests"].get("cpu"))
+    told = warnings(resize(stored, "300m/1"))
+    removal = 'container "app" has its CPU limit of 1 removed, and keeps its request of 300m (rules.cpuLimit.action).'
+    assert f"qosgate: {removal}" in told
+    lines = eventually(lambda: webhook.events(namespace=namespace, operation="resize"))
+    assert [[each["message"] for each in line["findings"]] for line in lines] == [[removal]]
+    assert webhook.metric("qosgate_findings_total", namespace=namespace, reason="removed") == 1

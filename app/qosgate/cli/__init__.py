@@ -1,1 +1,1 @@
-"""One command a file. Heavy imports stay inside the commands, so that `--help` is quick."""
+"""Options and exit statuses. The work is in `commands`, imported late so that `--help` stays quick."""

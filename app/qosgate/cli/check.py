@@ -1,11 +1,12 @@
 """qosgate check"""
 
+import gc
 from typing import Annotated, Literal
 
 import typer
 
 from qosgate.cli import options
-from qosgate.cli.exits import finish, print_json, print_lines
+from qosgate.cli.terminal import finish, print_json, print_lines
 
 
 def check(
@@ -20,14 +21,15 @@ def check(
     context: options.Context = None,
 ) -> None:
     """Show what enforcing would do to manifests."""
-    from qosgate.cli.inputs import Inputs
-    from qosgate.reports.check import check_json, check_text
-    from qosgate.reports.sarif import check_sarif
+    from qosgate.commands.check import check
+    from qosgate.output.check import check_json, check_text
+    from qosgate.output.sarif import check_sarif
 
-    inventory, judged = Inputs(policy, policy_configmap, namespace, kubeconfig, context).judge_files(paths, cluster)
-    previews = [preview for preview, _ in judged]
+    gc.disable()  # Parsed files hold no cycles, and looking for some would take a third of the time.
+    inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
+    result = check(paths, inputs, use_cluster=cluster)
     if output == "text":
-        print_lines(check_text(previews, inventory.unread))
+        print_lines(check_text(result))
     else:
-        print_json((check_json if output == "json" else check_sarif)(previews, inventory.unread))
-    finish(previews, fail_on, unread=bool(inventory.unread))
+        print_json(check_json(result) if output == "json" else check_sarif(result))
+    finish(result.previews, fail_on, unread=bool(result.unread))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from qosgate.cli import certs, check, explain, fix, policy, report, scan, serve
+from qosgate.cli.terminal import printing_errors
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -14,7 +15,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (check.check, fix.fix, explain.explain, scan.scan, report.report, serve.serve, certs.certs):
-    app.command()(command)
+    app.command()(printing_errors(command))
 app.add_typer(policy.app, name="policy")
 
 

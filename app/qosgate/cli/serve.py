@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from qosgate.cli.exits import fail, namespaced
+from qosgate.cli.options import namespaced
+from qosgate.commands.errors import CommandError
 
 
 def serve(
@@ -48,22 +49,22 @@ def serve(
     source = namespaced(policy_configmap, "--policy-configmap") or policy
     secret = namespaced(tls_secret, "--tls-secret")
     if source is None or (policy and policy_configmap):
-        fail("give either --policy or --policy-configmap")
+        raise CommandError("Pass either --policy or --policy-configmap.")
     if offline and (policy_configmap or kubeconfig or secret):
-        fail("--offline cannot be combined with --policy-configmap, --kubeconfig or --tls-secret")
+        raise CommandError("--offline cannot be combined with --policy-configmap, --kubeconfig or --tls-secret.")
 
     from datetime import timedelta
 
     from qosgate.cluster.client import ClusterError
-    from qosgate.webhook.server import SelfManagedTls, Server, ServerOptions
+    from qosgate.server.lifecycle import SelfManagedTls, Server, ServerOptions
 
     tls: Path | SelfManagedTls = tls_dir
     if secret:
         if not tls_name or not webhook_configuration:
-            fail("--tls-secret needs --tls-name and --webhook-configuration")
+            raise CommandError("--tls-secret needs --tls-name and --webhook-configuration.")
         tls = SelfManagedTls(secret, webhook_configuration, tls_name, timedelta(seconds=tls_overlap))
     options = ServerOptions(source, tls, offline, kubeconfig, host, port, metrics_port, drain, stale_after)
     try:
         Server(options).run()
     except (ClusterError, OSError) as error:
-        fail(str(error))
+        raise CommandError(str(error)) from None

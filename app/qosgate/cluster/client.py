@@ -15,7 +15,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
 
-from qosgate.pods.pod import ApiStruct, json_decoder
+from qosgate.kube.pod import ApiStruct, json_decoder
 
 T = TypeVar("T")
 
@@ -27,8 +27,13 @@ _SILENCE_SECONDS = 30.0
 class ClusterError(Exception):
     """A failed call, in words for the operator. `status` is 0 where no answer came."""
 
-    def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
+    def __init__(
+        self, message: str, status: int = 0, retry_after: float = 0, *, answer: str = "", lacks_permission: bool = False
+    ) -> None:
         super().__init__(message)
+        self.answer = answer
+        """In the API server's own words."""
+        self.lacks_permission = lacks_permission
         self.status = status
         self.retry_after = retry_after
 
@@ -109,9 +114,9 @@ class Client:
                     raise await _refusal(verb, target, response)
                 yield response
         except (aiohttp.ClientError, OSError) as error:
-            raise ClusterError(f"cannot {verb} {target}: {str(error) or 'the API server is silent'}") from error
+            raise ClusterError(f"Cannot {verb} {target}: {str(error) or 'the API server does not answer'}.") from error
         except msgspec.DecodeError as error:
-            raise ClusterError(f"cannot {verb} {target}: the answer is unreadable: {error}") from error
+            raise ClusterError(f"Cannot {verb} {target}: the API server's answer is not valid: {error}.") from error
 
     async def call(self, verb: str, target: Collection, body: object = None, **query: str) -> dict[str, Any]:
         async with self.request(verb, target, query=query, body=body) as response:
@@ -151,10 +156,10 @@ async def connect(kubeconfig: str | None = None, context: str | None = None) -> 
         elif "KUBERNETES_SERVICE_HOST" in os.environ:
             config.load_incluster_config(configuration)
         else:
-            raise ClusterError(f"there is no kubeconfig at {paths}, and this is not a pod; pass --kubeconfig")
+            raise ClusterError(f"There is no kubeconfig at {paths}, and this is not a pod. Pass --kubeconfig FILE.")
         api = ApiClient(configuration)
     except (config.ConfigException, OSError, yaml.YAMLError, TypeError) as error:
-        raise ClusterError(f"cannot use the kubeconfig {paths}: {error}") from error
+        raise ClusterError(f"Cannot use the kubeconfig {paths}: {error}") from error
     async with api:
         yield Client(api, namespace)
 
@@ -164,11 +169,10 @@ async def _refusal(verb: str, target: Collection, response: aiohttp.ClientRespon
         detail = msgspec.json.decode(await response.read(), type=Status).message
     except msgspec.DecodeError:
         detail = response.reason or ""
-    if response.status == 403 and f"cannot {verb} resource" in detail:
-        detail = f"missing RBAC permission to {verb} {target} ({detail})"
+    lacks_permission = response.status == HTTPStatus.FORBIDDEN and f"cannot {verb} resource" in detail
+    message = f"Cannot {verb} {target}: the API server answered {response.status}: {detail.rstrip('.')}."
+    if lacks_permission:
+        message += f" Grant that user the RBAC permission to {verb} {target}."
     retry_after = response.headers.get("Retry-After", "")
-    return ClusterError(
-        f"cannot {verb} {target}: {response.status} {detail}",
-        response.status,
-        int(retry_after) if retry_after.isdecimal() else 0,
-    )
+    seconds = int(retry_after) if retry_after.isdecimal() else 0
+    return ClusterError(message, response.status, seconds, answer=detail, lacks_permission=lacks_permission)

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from qosgate.cluster.client import Client, ClusterError, Collection
-from qosgate.pods.blocks import blocks_of
-from qosgate.pods.pod import CPU, Pod, from_builtins
-from qosgate.pods.workloads import Workload
-from qosgate.policy.decision import Decision, Finding
-from qosgate.policy.edits import apply_edits, spec_edits
+from qosgate.engine.decision import Decision
+from qosgate.engine.findings import Finding, finding
+from qosgate.engine.reasons import Reason
+from qosgate.kube.blocks import blocks_of
+from qosgate.kube.pod import CPU, Pod, from_builtins
+from qosgate.kube.workloads import Workload
+from qosgate.patching.edits import apply_edits, spec_edits
 
 _REFUSALS = (400, 403, 422)
 _NAME = "qosgate-dry-run"  # The same both times, so that equal refusals read the same.
@@ -21,7 +23,7 @@ async def try_patched(client: Client, workload: Workload, decide: Callable[[Pod]
     pods = Collection("v1", "pods", workload.namespace)
     running = await client.get_if_present(Collection("v1", "pods", workload.namespace, workload.pod.metadata.name))
     if not running:
-        return Finding("pod", "warned", "not-tried", None, "the pod ended before its dry run; scan again")
+        return finding("pod", "warned", None, Reason.NOT_TRIED.explain())
     decision = decide(from_builtins(running, Pod))
     metadata = {key: running["metadata"][key] for key in _KEPT_METADATA if key in running["metadata"]}
     running["spec"].pop("ephemeralContainers", None)
@@ -31,13 +33,13 @@ async def try_patched(client: Client, workload: Workload, decide: Callable[[Pod]
 
     answer = await _submit(client, pods, patched)
     if isinstance(answer, Pod):
-        freed = {block.name for block in decision.blocks if CPU not in block.limits}
+        freed = {block.name for block in decision.after if CPU not in block.limits}
         if any(block.name in freed and block.limits.get(CPU) for block in blocks_of(answer.spec)):
-            return Finding("pod", "warned", "dry-run", None, "in a dry run, something put a CPU limit back")
+            return finding("pod", "warned", None, Reason.PATCH_UNDONE.explain())
         return None
     if await _submit(client, pods, unpatched) != answer:
-        return Finding("pod", "denied", "dry-run", None, f"a dry run refuses the pod once it is patched: {answer}")
-    return Finding("pod", "warned", "refused-by-cluster", None, f"a dry run refuses the pod, patched or not: {answer}")
+        return finding("pod", "denied", None, Reason.PATCH_REJECTED.explain(answer=answer))
+    return finding("pod", "warned", None, Reason.REJECTED_IN_DRY_RUN.explain(answer=answer))
 
 
 async def _submit(client: Client, pods: Collection, pod: dict[str, Any]) -> Pod | str:
@@ -45,6 +47,6 @@ async def _submit(client: Client, pods: Collection, pod: dict[str, Any]) -> Pod 
     try:
         return from_builtins(await client.call("create", pods, pod, dryRun="All"), Pod)
     except ClusterError as error:
-        if error.status not in _REFUSALS or "missing RBAC permission" in str(error):
+        if error.status not in _REFUSALS or error.lacks_permission:
             raise
-        return str(error).partition(": ")[2]
+        return error.answer.rstrip(".")

@@ -5,15 +5,16 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import Any, TypeVar
 
+from qosgate.cluster.cache import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
 from qosgate.cluster.client import Client, ClusterError, Collection
-from qosgate.cluster.facts import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
-from qosgate.pods.autoscaler import Autoscaler
-from qosgate.pods.limitrange import LimitRange
-from qosgate.pods.namespace import Constraint, Namespace
-from qosgate.pods.pod import ApiStruct, Metadata, from_builtins
-from qosgate.pods.quota import Quota
-from qosgate.pods.running import RunningPod
-from qosgate.pods.workloads import WORKLOAD_KINDS, Workload, pod_of, workload_of
+from qosgate.engine.facts import Constraint
+from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.namespace import Namespace
+from qosgate.kube.pod import ApiStruct, Metadata, from_builtins
+from qosgate.kube.quota import Quota
+from qosgate.kube.running import RunningPod
+from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, pod_of, workload_of
 
 T = TypeVar("T")
 Progress = Callable[[int, int | None], None]

@@ -11,7 +11,7 @@ import msgspec
 import structlog
 
 from qosgate.cluster.client import Client, ClusterError, Collection, ListMetadata, Status
-from qosgate.pods.pod import Identity, json_decoder
+from qosgate.kube.pod import Identity, json_decoder
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
@@ -101,13 +101,14 @@ class Watch(Generic[T]):
             finally:
                 recovery.cancel()
         if time.monotonic() - opened < _HEALTHY_AFTER_SECONDS:
-            raise ClusterError(f"cannot watch {self.target}: the API server closed the watch at once")
+            raise ClusterError(f"Cannot watch {self.target}: the API server closed the watch at once.")
 
     def _apply(self, event: _Event) -> None:
         content = bytes(event.object)
         if event.type == "ERROR":
             status = msgspec.json.decode(content, type=Status)
-            raise ClusterError(f"cannot watch {self.target}: {status.code} {status.message}", status.code)
+            message = f"Cannot watch {self.target}: the API server answered {status.code}: {status.message}."
+            raise ClusterError(message, status.code)
         if event.type != "BOOKMARK":
             item = self._decode(content)
             neighbours = self.objects.setdefault(item.metadata.namespace, {})

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from qosgate import yamldoc
+from qosgate.formats.yaml import YamlError, load_yaml
 from qosgate.manifests.sources import Source, Unread
 
-TEMPLATE_ADVICE = "this is an unrendered template; check its output, as in: helm template ... | qosgate check -"
+TEMPLATE_ADVICE = "This is an unrendered template. Check its output instead: helm template ... | qosgate check -"
 
 _SEPARATOR = re.compile(r"^\ufeff?---(?=\s|$)", re.MULTILINE)
 _TEMPLATE_ACTION = re.compile(r"""^[^#"'\n]*?\{\{""", re.MULTILINE)
@@ -31,8 +31,8 @@ def documents_in(source: Source) -> Iterator[Document | Unread]:
     for start, end in pairwise([*_starts(source.text), len(source.text)]):
         text = source.text[start:end]
         try:
-            yield from (Document(start, end, value) for value in yamldoc.load(as_yaml(text), first_line=line))
-        except yamldoc.YamlError as error:
+            yield from (Document(start, end, value) for value in load_yaml(as_yaml(text), first_line=line))
+        except YamlError as error:
             action = _TEMPLATE_ACTION.search(text)
             if action and (action_line := line + text.count("\n", 0, action.end())) <= error.line:
                 yield Unread(source.name, action_line, TEMPLATE_ADVICE)

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from qosgate import yamldoc
+from qosgate.formats.yaml import load_yaml
+from qosgate.kube.workloads import WORKLOAD_KINDS
 from qosgate.manifests.documents import as_yaml
 from qosgate.manifests.inventory import Place
 from qosgate.manifests.sources import Source
 from qosgate.manifests.splicing import Splice, Splicer, spliced
-from qosgate.pods.workloads import WORKLOAD_KINDS
-from qosgate.policy.edits import Edit, apply_edits, spec_edits
-from qosgate.policy.preview import Preview
+from qosgate.patching.edits import Edit, apply_edits, spec_edits
+from qosgate.preview.workload import Preview
 
-_SHARED = "an edit would reach further than meant, through a YAML anchor; write the shared part out in each place"
-_UNSURE = "the edit could not be made in this YAML without changing something else; make it by hand"
-_PARTIAL = "a container has no image, so this may be a patch whose base sets more; fix the complete manifest"
+_SHARED = "A YAML anchor shares this part with others that must not change. Write it out in each place."
+_UNSURE = "The edit cannot be made in this YAML without changing something else. Make it by hand."
+_PARTIAL = "A container has no image, so this may be a patch whose base sets more. Fix the complete manifest."
 
 
 class Fixed(NamedTuple):
@@ -41,7 +41,7 @@ def fix_source(source: Source, workloads: Sequence[tuple[Preview, Place]]) -> Fi
         for preview, place in group:
             if not preview.decision.changes:
                 continue
-            if any(block.container and not block.container.image for block in preview.decision.blocks):
+            if any(block.container and not block.container.image for block in preview.decision.after):
                 left.append((preview, _PARTIAL))
                 continue
             spec = (*place.path, *WORKLOAD_KINDS[preview.workload.kind].template_path, "spec")
@@ -98,7 +98,7 @@ def _rounds(edits: list[Edit]) -> list[list[Edit]]:
 
 def _parsed(text: str) -> Any:
     """Through JSON, so that values that were one through an alias are separate."""
-    return json.loads(json.dumps(yamldoc.load(as_yaml(text))))
+    return json.loads(json.dumps(load_yaml(as_yaml(text))))
 
 
 def _without_empty_limits(value: Any) -> Any:

@@ -4,21 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from qosgate import yamldoc
+from qosgate.engine.facts import Constraint
+from qosgate.formats.yaml import YamlError, YamlMapping
+from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.namespace import Namespace
+from qosgate.kube.pod import Metadata, from_builtins
+from qosgate.kube.quota import Quota
+from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, pod_of
 from qosgate.manifests.documents import TEMPLATE_ADVICE, documents_in
 from qosgate.manifests.kustomize import is_patch
 from qosgate.manifests.sources import STDIN, Source, Unread, read_sources
-from qosgate.pods.autoscaler import Autoscaler
-from qosgate.pods.limitrange import LimitRange
-from qosgate.pods.namespace import Constraint, Namespace
-from qosgate.pods.pod import Metadata, from_builtins
-from qosgate.pods.quota import Quota
-from qosgate.pods.workloads import WORKLOAD_KINDS, Workload, pod_of
-from qosgate.policy.edits import Path
+from qosgate.patching.edits import Path
 
 _CONSTRAINTS: dict[str, type[Constraint]] = {
     "Namespace": Namespace,
@@ -48,24 +49,31 @@ class Place:
     path: Path
 
 
+class Doubt(NamedTuple):
+    """Why a constraint may have been missed."""
+
+    cause: str
+    remedy: str
+
+
 @dataclass
 class Inventory:
     workloads: list[tuple[Workload, Place]] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
-    passed_over: Counter[str] = field(default_factory=Counter)
-    """What makes pods but cannot be judged here."""
+    passed_over: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """What makes pods but cannot be judged here, and what to do instead."""
     lacks_a_namespace: bool = False
-    doubt: str = ""
-    """Why a constraint may have been missed."""
+    doubt: Doubt | None = None
 
     def stray_constraint(self) -> str | None:
         """One that Kustomize or `kubectl -n` may yet bring into a workload's namespace."""
         inhabited = {workload.namespace for workload, _ in self.workloads}
         for each in self.constraints if self.lacks_a_namespace and inhabited else ():
             if not isinstance(each, Namespace) and each.metadata.namespace not in inhabited:
-                return f"{each.metadata.namespace}/{each.metadata.name}"
+                kind = next(kind for kind, shape in _CONSTRAINTS.items() if isinstance(each, shape))
+                return f"{kind} {each.metadata.namespace}/{each.metadata.name}"
         return None
 
 
@@ -76,14 +84,17 @@ def take_inventory(paths: Iterable[str], default_namespace: str) -> Inventory:
         if isinstance(source, Unread):
             inventory.unread.append(source)
         elif source.name != STDIN and is_patch(source.name):
-            inventory.passed_over["Kustomize patches, whose result `kustomize build ... | qosgate check -` judges"] += 1
+            inventory.passed_over[
+                "Kustomize patches", "Run `kustomize build ... | qosgate check -` for their result."
+            ] += 1
         else:
             inventory.sources.append(source)
             _read_source(inventory, source, default_namespace)
         if len(inventory.unread) > known_unread and (
             isinstance(source, Unread) or _CONSTRAINT_KIND.search(source.text)
         ):
-            inventory.doubt = f"{inventory.unread[-1].file} may hold a quota, LimitRange or HPA that could not be read"
+            cause = f"{inventory.unread[-1].file} could not be read and may hold a quota, LimitRange or autoscaler"
+            inventory.doubt = Doubt(cause, "Correct that file first.")
     return inventory
 
 
@@ -98,15 +109,14 @@ def _read_source(inventory: Inventory, source: Source, default_namespace: str) -
         for path, manifest in _objects(document.value, ()):
             try:
                 found = _read(manifest, source.name, default_namespace)
-            except yamldoc.YamlError as error:
+            except YamlError as error:
                 inventory.unread.append(Unread(source.name, error.line, error.problem))
                 has_content = True
                 continue
             if found is None:
                 if "kind" in manifest and _makes_pods(manifest):
-                    inventory.passed_over[
-                        f"{manifest['kind']!s:.60}, a custom resource; `qosgate scan` judges its pods"
-                    ] += 1
+                    what = f"{manifest['kind']!s:.60}, a custom resource"
+                    inventory.passed_over[what, "Run `qosgate scan` to judge its pods."] += 1
                 continue
             has_content = True
             if not isinstance(found, Namespace):
@@ -116,19 +126,19 @@ def _read_source(inventory: Inventory, source: Source, default_namespace: str) -
             else:
                 inventory.constraints.append(found)
     if source.name == STDIN and not has_content:
-        message = "standard input holds no Kubernetes object; did the command before the pipe fail?"
+        message = "Standard input holds no Kubernetes object. Did the command before the pipe fail?"
         inventory.unread.append(Unread(STDIN, None, message))
 
 
-def _makes_pods(manifest: yamldoc.Mapping) -> bool:
+def _makes_pods(manifest: YamlMapping) -> bool:
     return isinstance(spec := manifest.get("spec"), dict) and not _SIGNS_OF_PODS.isdisjoint(spec)
 
 
-def _objects(value: Any, path: Path) -> Iterator[tuple[Path, yamldoc.Mapping]]:
+def _objects(value: Any, path: Path) -> Iterator[tuple[Path, YamlMapping]]:
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from _objects(item, (*path, index))
-    elif isinstance(value, yamldoc.Mapping):
+    elif isinstance(value, YamlMapping):
         kind, items = str(value.get("kind")), value.get("items")
         if not (kind.endswith("List") and isinstance(items, list)):
             yield path, value
@@ -140,7 +150,7 @@ def _objects(value: Any, path: Path) -> Iterator[tuple[Path, yamldoc.Mapping]]:
         yield from _objects(items, (*path, "items"))
 
 
-def _read(manifest: yamldoc.Mapping, file: str, default_namespace: str) -> Workload | Constraint | None:
+def _read(manifest: YamlMapping, file: str, default_namespace: str) -> Workload | Constraint | None:
     """None for an object of another kind, or YAML that is not Kubernetes' at all."""
     kind = _kind(manifest)
     if kind is None:
@@ -159,30 +169,30 @@ def _read(manifest: yamldoc.Mapping, file: str, default_namespace: str) -> Workl
     except msgspec.ValidationError as error:
         raise _located(str(error), manifest, where) from None
     if any("{{" in text for text in (metadata.name, namespace, *(each.image for each in pod.spec.containers))):
-        raise yamldoc.YamlError(manifest.line, TEMPLATE_ADVICE)
+        raise YamlError(manifest.line, TEMPLATE_ADVICE)
     if not (metadata.name or metadata.generate_name):
-        raise yamldoc.YamlError(manifest.line, f"the {kind} has no metadata.name")
+        raise YamlError(manifest.line, f"The {kind} has no metadata.name.")
     return Workload(kind, namespace, metadata.name or metadata.generate_name, pod, file, manifest.line)
 
 
-def _kind(manifest: yamldoc.Mapping) -> str | None:
+def _kind(manifest: YamlMapping) -> str | None:
     written, api_version = manifest.get("kind"), manifest.get("apiVersion")
     if written is None and "metadata" in manifest and (_makes_pods(manifest) or (api_version and "spec" in manifest)):
-        raise yamldoc.YamlError(manifest.line, "the object has no kind")
+        raise YamlError(manifest.line, "The object has no kind.")
     kind, group = _KINDS_BY_LOWER_CASE.get(str(written).lower()), str(api_version).rpartition("/")[0]
     if "." in group and not (kind and group.endswith(".k8s.io")):
         return None
     if kind is None and api_version and _makes_pods(manifest):
-        raise yamldoc.YamlError(manifest.line, f"{api_version!s:.40} has no kind {written!r:.40}")
+        raise YamlError(manifest.line, f"{api_version!s:.40} has no kind {written!r:.40}.")
     if kind is None or not (api_version or "spec" in manifest):
         return None
     if written != kind or api_version not in _API_VERSIONS[kind]:
         expected = f"apiVersion: {_API_VERSIONS[kind][0]} and kind: {kind}"
-        raise yamldoc.YamlError(manifest.line, f"{written} in {api_version!s:.40} is not served; it takes {expected}")
+        raise YamlError(manifest.line, f"Kubernetes serves no {written} in {api_version!s:.40}. Use {expected}.")
     return kind
 
 
-def _located(message: str, manifest: yamldoc.Mapping, where: Path) -> yamldoc.YamlError:
+def _located(message: str, manifest: YamlMapping, where: Path) -> YamlError:
     """Turn the decoder's "problem - at `$.path`" into a line and the path from the object's root."""
     problem, dotted = _PROBLEM_AND_PATH.fullmatch(message).groups("")  # type: ignore[union-attr]
     line, value = manifest.line, manifest
@@ -193,7 +203,7 @@ def _located(message: str, manifest: yamldoc.Mapping, where: Path) -> yamldoc.Ya
             break
         line = getattr(value, "line", line)
     if "{{" in problem:
-        return yamldoc.YamlError(line, TEMPLATE_ADVICE)
+        return YamlError(line, TEMPLATE_ADVICE)
     path = "".join(f".{step}" for step in where) + dotted.replace("[...]", "")
-    hint = "; put it in quotes" if re.fullmatch("Expected `str`, got `(int|float|bool)`", problem) else ""
-    return yamldoc.YamlError(line, f"{path.lstrip('.') or 'the object'}: {problem}{hint}")
+    hint = " Put it in quotes." if re.fullmatch("Expected `str`, got `(int|float|bool)`", problem) else ""
+    return YamlError(line, f"{path.lstrip('.') or 'The object'} is not valid: {problem}.{hint}")

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from qosgate import yamldoc
+from qosgate.formats.yaml import decode, load_yaml
 
 _NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
@@ -18,7 +18,7 @@ def _patches_of(folder: Path) -> set[Path]:
     found = set()
     for name in _NAMES:
         try:
-            [kustomization] = filter(None, yamldoc.load(yamldoc.decode((folder / name).read_bytes())))
+            [kustomization] = filter(None, load_yaml(decode((folder / name).read_bytes())))
             entries = [*(kustomization.get("patches") or ()), *(kustomization.get("patchesStrategicMerge") or ())]
             paths = [each.get("path", "") if isinstance(each, dict) else each for each in entries]
             found |= {(folder / each).resolve() for each in paths if "\n" not in each}

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from qosgate import yamldoc
+from qosgate.formats.yaml import YamlError, decode
 
 STDIN = "-"
 MAX_FILE_BYTES = 128 << 20
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Source:
     def replace_with(self, text: str) -> None:
         """Atomically, keeping the file's mode, and through a symbolic link rather than over it."""
         path = Path(self.name).resolve()
-        if yamldoc.decode(path.read_bytes()) != self.text:
+        if decode(path.read_bytes()) != self.text:
             raise OSError("it has changed since it was read")
         with tempfile.TemporaryDirectory(prefix=".qosgate-", dir=path.parent) as folder:
             draft = Path(folder, path.name)
@@ -68,9 +68,9 @@ def _walk(top: str) -> Iterator[str | Unread]:
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(files):
-            if name.lower().endswith(_SUFFIXES) and not name.startswith("._"):
+            if name.lower().endswith(SUFFIXES) and not name.startswith("._"):
                 yield os.path.normpath(os.path.join(folder, name))
-    yield from (Unread(error.filename, None, str(error.strerror)) for error in errors)
+    yield from (Unread(error.filename, None, f"{error.strerror}.") for error in errors)
 
 
 def _read(name: str) -> Source | Unread:
@@ -78,9 +78,9 @@ def _read(name: str) -> Source | Unread:
         with sys.stdin.buffer if name == STDIN else open(name, "rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
-            return Unread(name, None, f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
-        return Source(name, yamldoc.decode(content), json.detect_encoding(content))
+            return Unread(name, None, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
+        return Source(name, decode(content), json.detect_encoding(content))
     except OSError as error:
-        return Unread(name, None, str(error.strerror))
-    except yamldoc.YamlError as error:
+        return Unread(name, None, f"{error.strerror}.")
+    except YamlError as error:
         return Unread(name, error.line, error.problem)

@@ -4,10 +4,10 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from qosgate import yamldoc
+from qosgate.formats.spans import Entry, Span, spans_of
+from qosgate.formats.yaml import needs_quotes
 from qosgate.manifests.documents import as_yaml, is_json
-from qosgate.manifests.spans import Entry, Span, spans_of
-from qosgate.policy.edits import Edit
+from qosgate.patching.edits import Edit
 
 _COMMENT = re.compile(r"(?<=\s)#[^\r\n]*")
 _REST_OF_LINE = re.compile(r"[^\r\n]*(\r?\n|\r|\Z)")
@@ -137,7 +137,7 @@ class Splicer:
             return "{" + ", ".join(self._flow_entry(*pair) for pair in value.items()) + "}"
         if isinstance(value, list):
             return "[" + ", ".join(map(self._flow, value)) + "]"
-        if self._is_json or not _SAFE_BARE.fullmatch(value) or yamldoc.needs_quotes(value):
+        if self._is_json or not _SAFE_BARE.fullmatch(value) or needs_quotes(value):
             return json.dumps(value)
         return str(value)
 

@@ -1,1 +1,1 @@
-"""What the platform team wants: the policy, and the engine that holds a pod to it."""
+"""The policy document: its schema, loading it, and matching it to a pod."""

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from qosgate import yamldoc
+from qosgate.formats.spans import spans_of
+from qosgate.formats.yaml import YamlError, decode, load_yaml
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import PolicyDocument, Settings
 from qosgate.policy.settings import KeyPath, contradictions, with_overrides
@@ -16,6 +17,7 @@ from qosgate.policy.settings import KeyPath, contradictions, with_overrides
 CONFIGMAP_KEY = "policy.yaml"
 MAX_BYTES = 1 << 20  # What a ConfigMap can hold.
 _MISTAKES_SHOWN = 20
+_CONTRADICTS = "contradicts another setting"
 _EXPECTED = {
     "model_type": "a mapping",
     "dict_type": "a mapping",
@@ -36,20 +38,20 @@ class Mistake(NamedTuple):
 
 class PolicyError(ValueError):
     def __init__(self, *mistakes: Mistake) -> None:
-        super().__init__("; ".join(map(str, mistakes)))
+        super().__init__(" ".join(map(str, mistakes)))
         self.mistakes = mistakes
 
 
 def load_policy(content: bytes) -> Policy:
     if len(content) > MAX_BYTES:
-        raise PolicyError(Mistake(1, "the policy is larger than 1 MiB, which is all that a ConfigMap holds"))
+        raise PolicyError(Mistake(1, "The policy is larger than 1 MiB, which is all that a ConfigMap holds."))
     try:
-        text = yamldoc.decode(content)
-        documents = [each for each in yamldoc.load(text, strict=True) if each is not None]
-    except yamldoc.YamlError as error:
+        text = decode(content)
+        documents = [each for each in load_yaml(text, strict=True) if each is not None]
+    except YamlError as error:
         raise PolicyError(Mistake(error.line, error.problem)) from None
     if len(documents) > 1:
-        raise PolicyError(Mistake(getattr(documents[1], "line", 1), "a policy is one YAML document, not several"))
+        raise PolicyError(Mistake(getattr(documents[1], "line", 1), "A policy is one YAML document, not several."))
     try:
         document = PolicyDocument.model_validate(documents[0] if documents else {})
     except ValidationError as error:
@@ -57,28 +59,29 @@ def load_policy(content: bytes) -> Policy:
     else:
         if not (problems := [*_name_problems(document), *_rule_problems(document)][:_MISTAKES_SHOWN]):
             return Policy(document)
-    lines = yamldoc.lines_of(text, [path for path, _ in problems])
-    mistakes = [
-        Mistake(line, f"{_dotted(path)}: {message}") for line, (path, message) in zip(lines, problems, strict=True)
-    ]
+    root, mistakes = spans_of(text), []
+    for path, message in problems:
+        mistakes.append(Mistake(root.line_of(path), f"{_dotted(path)} {message}{'' if message.endswith('?') else '.'}"))
     raise PolicyError(*sorted(mistakes))
 
 
 def policy_in_configmap(data: dict[str, str]) -> Policy:
     if CONFIGMAP_KEY not in data:
         found = f", only {', '.join(data)}" if data else ""
-        raise PolicyError(Mistake(1, f"the ConfigMap has no key {CONFIGMAP_KEY}{found}"))
+        raise PolicyError(Mistake(1, f"The ConfigMap has no key {CONFIGMAP_KEY}{found}."))
     return load_policy(data[CONFIGMAP_KEY].encode())
 
 
 def _rule_problems(document: PolicyDocument) -> Iterator[tuple[KeyPath, str]]:
     inherited = list(contradictions(document.rules))
     for path, message in inherited:
-        yield ("rules", *path), message
+        yield ("rules", *path), f"{_CONTRADICTS}: {message}"
     for index, override in enumerate(document.overrides):
         try:
             found = contradictions(with_overrides(document, [override]).rules)
-            problems = [(("rules", *each.path), each.message) for each in found if each not in inherited]
+            problems = [
+                (("rules", *each.path), f"{_CONTRADICTS}: {each.message}") for each in found if each not in inherited
+            ]
         except ValidationError as error:
             problems = [_describe(each, Settings) for each in error.errors()[:_MISTAKES_SHOWN]]
         for path, message in problems:
@@ -90,19 +93,20 @@ def _name_problems(document: PolicyDocument) -> Iterator[tuple[KeyPath, str]]:
         seen = set()
         for index, entry in enumerate(getattr(document, key)):
             if entry.name and entry.name in seen:
-                yield (key, index, "name"), f"the name {entry.name!r} is used twice"
+                yield (key, index, "name"), f"is {entry.name!r}, which is used twice"
             seen.add(entry.name)
 
 
 def _describe(error: ErrorDetails, root: type[BaseModel]) -> tuple[KeyPath, str]:
+    """The key, and the rest of a sentence that starts with it."""
     path, given = error["loc"], error["input"]
     shown = "a mapping" if isinstance(given, dict) else "a list" if isinstance(given, list) else f"{given!r:.60}"
     match error["type"]:
         case "extra_forbidden":
             valid = _keys_at(root, path[:-1])
             nearest = difflib.get_close_matches(str(path[-1])[:60], valid, n=1, cutoff=0.5)
-            hint = f"did you mean {nearest[0]}?" if nearest else f"the keys here are {', '.join(valid)}"
-            return path, f"unknown key; {hint}"
+            hint = f"Did you mean {nearest[0]}?" if nearest else f"The keys here are {', '.join(valid)}"
+            return path, f"is not a known key. {hint}"
         case "literal_error":
             return path, f"must be {error['ctx']['expected']}, not {shown}"
         case "value_error":
@@ -126,4 +130,4 @@ def _keys_at(model: Any, path: KeyPath) -> list[str]:
 
 def _dotted(path: KeyPath) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step:.60}" for step in path)
-    return "".join(steps).removeprefix(".") or "the policy"
+    return "".join(steps).removeprefix(".") or "The policy"

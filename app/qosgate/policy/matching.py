@@ -1,96 +1,68 @@
 """Which overrides and exemptions apply to a pod.
 
-A set of entries is an integer with one bit per entry. Each thing that a `match` can ask about (the namespace, the
-pod, a container's name or image) gives its set once and is remembered, so a long policy costs a review little more
-than a short one.
+Matching is a plain loop over the entries. Its result is remembered by all that a `match` can ask about, so a long
+policy costs a review little more than a short one.
 """
 
-import fnmatch
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
+from fnmatch import fnmatchcase
+from itertools import product
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
+from qosgate.kube.blocks import Block
+from qosgate.kube.namespace import NAME_LABEL
+from qosgate.kube.pod import Pod
 from qosgate.memo import Memo
-from qosgate.pods.blocks import Block
-from qosgate.pods.namespace import NamespaceFacts
-from qosgate.pods.pod import Pod
-from qosgate.policy.images import declared_runtimes
-from qosgate.policy.schema import Exemption, LabelSelector, Override, PolicyDocument, RuleName
+from qosgate.policy.schema import Exemption, LabelSelector, Match, Override, PolicyDocument, RuleName, Runtime
 from qosgate.policy.settings import contradictions, with_overrides
 
 Entry = TypeVar("Entry", Override, Exemption)
-Labels = tuple[tuple[str, str | None], ...]
+_Labels = tuple[tuple[str, str], ...]
+_Indexes = tuple[int, ...]
+_Subject = tuple[str, _Labels, _Labels, str, date]
+"""All that a `match` can ask: the namespace, its labels, the pod's labels, its priority class, and the day."""
+
+_OTHER_VALUE = "(other)"  # No label can have it.
 
 
-class Terms:
-    """Everything that the policy holds one pod to."""
+class PodPolicy:
+    """The policy as it applies to one pod."""
 
-    def __init__(self, resolved: "_Resolved", exemptions: "_Exemptions", bits: int, today: date) -> None:
-        self.overrides, self.conflict = resolved.overrides, resolved.conflict
-        self.mode, self.rules = resolved.settings.mode, resolved.settings.rules
-        self.declared_runtimes = resolved.declared_runtimes
-        self._all = exemptions
-        self._live = bits & exemptions.live_on[today]
-        self._expired = bits & ~self._live
-
-    @property
-    def exemptions(self) -> list[Exemption]:
-        return list(_members(self._all.entries, self._live))
-
-    @property
-    def expired(self) -> list[Exemption]:
-        return list(_members(self._all.entries, self._expired))
+    def __init__(self, policy: "Policy", overrides: _Indexes, exemptions: _Indexes, today: date) -> None:
+        self.overrides = [policy.overrides[index] for index in overrides]
+        settings = with_overrides(policy.document, self.overrides)
+        self.mode, self.rules = settings.mode, settings.rules
+        self.conflict = next((each.message for each in contradictions(self.rules)), None)
+        self._policy = policy
+        self._live = {
+            index: each for index in exemptions if today < ((each := policy.exemptions[index]).expires or date.max)
+        }
+        self.exemptions = list(self._live.values())
+        self.expired = [policy.exemptions[index] for index in exemptions if index not in self._live]
+        self._for_whole_pod = {
+            rule: each for each in reversed(self.exemptions) if not each.match.picks_containers for rule in each.rules
+        }
 
     def exemption(self, rule: RuleName, block: Block | None) -> Exemption | None:
-        if not self._live or not (bits := self._live & self._all.waiving[rule]):
+        if not self._live:
             return None
-        if block is None or block.container is None:
-            bits &= self._all.for_whole_pods
-        else:
-            bits &= self._all.for_name[block.container.name] & self._all.for_image[block.container.image]
-        return next(_members(self._all.entries, bits)) if bits else None
+        if rule in self._for_whole_pod or block is None or block.container is None:
+            return self._for_whole_pod.get(rule)
+        for index in self._policy.picking[block.container.name, block.container.image]:
+            if index in self._live and rule in self._live[index].rules:
+                return self._live[index]
+        return None
 
-
-class _Resolved:
-    def __init__(self, document: PolicyDocument, overrides: Iterable[Override]) -> None:
-        self.overrides = tuple(overrides)
-        self.settings = with_overrides(document, self.overrides)
-        self.conflict = next((each.message for each in contradictions(self.settings.rules)), None)
-        self.declared_runtimes = declared_runtimes(self.settings.rules.runtimes.images)
-
-
-class _Exemptions:
-    def __init__(self, entries: list[Exemption]) -> None:
-        self.entries = entries
-        self.waiving = Memo[RuleName, int](lambda rule: _bits(rule in each.rules for each in entries))
-        self.live_on = Memo[date, int](lambda day: _bits(day < (each.expires or date.max) for each in entries))
-        self.for_whole_pods = _bits(not each.match.picks_containers for each in entries)
-        self.for_name = _glob_index([each.match.containers for each in entries])
-        self.for_image = _glob_index([each.match.images for each in entries])
-
-
-class _SelectorIndex:
-    def __init__(self, selectors: list[LabelSelector | None]) -> None:
-        self._selectors = selectors
-        self._values: dict[str, set[str]] = {}
-        for selector in filter(None, selectors):
-            for key, value in selector.match_labels.items():
-                self._values.setdefault(key, set()).add(value)
-            for each in selector.match_expressions:
-                self._values.setdefault(each.key, set()).update(each.values)
-        self._known = Memo(self._match)
-
-    def matching(self, labels: Mapping[str, str]) -> int:
-        # All values that no selector names are alike, so most pods share an answer.
-        named = self._values
-        return self._known[tuple([(k, v if v in named[k] else None) for k, v in labels.items() if k in named])]
-
-    def _match(self, relevant: Labels) -> int:
-        labels = dict(relevant)
-        return _bits(selector is None or _selects(selector, labels) for selector in self._selectors)
+    def runtime_of(self, image: str) -> Runtime | None:
+        for each in self.rules.runtimes.images:
+            if fnmatchcase(image, each.image):
+                return each.runtime
+        return None
 
 
 class Policy:
@@ -100,41 +72,73 @@ class Policy:
         self.document = document
         self.hash = hashlib.sha256(json.dumps(document.spelled_out(), sort_keys=True).encode()).hexdigest()[:12]
         self.excluded_namespaces = frozenset(document.excluded_namespaces)
-        self._overrides = _named("overrides", document.overrides)
-        self._exemptions = _Exemptions(_named("exemptions", document.exemptions))
-        matches = [each.match for each in document.overrides] + [each.match for each in document.exemptions]
-        self._has_entries = bool(matches)
-        self._for_namespace = _glob_index([match.namespaces for match in matches])
-        self._for_namespace_labels = _SelectorIndex([match.namespace_selector for match in matches])
-        self._for_pod_labels = _SelectorIndex([match.pod_selector for match in matches])
-        self._for_priority = Memo[str, int](
-            lambda name: _bits(match.priority_classes is None or name in match.priority_classes for match in matches)
-        )
-        self._terms = Memo(self._gather_terms)
-        # Smaller, because its keys are tiny and its values are not.
-        self._resolved = Memo[int, _Resolved](
-            lambda bits: _Resolved(document, _members(self._overrides, bits)), max_bytes=1 << 18
-        )
+        self.overrides = _named("overrides", document.overrides)
+        self.exemptions = _named("exemptions", document.exemptions)
+        self.picking = Memo(self._exemptions_picking, max_bytes=1 << 21)
+        """By a container's name and image, the exemptions that single it out."""
+        # Quick to look for, and it rules out nearly every container.
+        self._literals = [
+            (_longest_literal(glob), index)
+            for index, each in enumerate(self.exemptions)
+            for glob in each.match.containers or each.match.images or ()
+        ]
+        self._matches = [each.match for each in self.overrides] + [each.match for each in self.exemptions]
+        self._namespace_values = _named_values(match.namespace_selector for match in self._matches)
+        self._pod_values = _named_values(match.pod_selector for match in self._matches)
+        self._by_subject = Memo(self._match, max_bytes=1 << 21)
+        # Subjects that match the same entries share one, for as long as any of them is remembered.
+        self._by_entries: WeakValueDictionary[object, PodPolicy] = WeakValueDictionary()
 
-    def terms(self, pod: Pod, namespace: NamespaceFacts, today: date) -> Terms:
-        entries = 0
-        if self._has_entries:
-            entries = (
-                self._for_namespace[namespace.name]
-                & self._for_namespace_labels.matching(namespace.labels)
-                & self._for_pod_labels.matching(pod.metadata.labels)
-                & self._for_priority[pod.spec.priority_class_name]
-            )
-        return self._terms[entries, today]
+    def for_pod(self, pod: Pod, namespace: str, labels: Mapping[str, str] | None, today: date) -> PodPolicy:
+        """`labels` are the namespace's. If they are not known, it is taken to have only its name."""
+        if not self._matches:
+            return self._by_subject["", (), (), "", today]
+        namespace_labels = _telling({NAME_LABEL: namespace} if labels is None else labels, self._namespace_values)
+        pod_labels = _telling(pod.metadata.labels, self._pod_values)
+        return self._by_subject[namespace, namespace_labels, pod_labels, pod.spec.priority_class_name, today]
+
+    def possible_labels(self, pod: Pod, namespace: str) -> Iterator[dict[str, str]]:
+        """Every labelling of the namespace that could make a difference to this pod."""
+        named = _named_values(
+            match.namespace_selector
+            for match in self._matches
+            if _matches_pod(match, namespace, pod.metadata.labels, pod.spec.priority_class_name)
+        )
+        named.pop(NAME_LABEL, None)
+        for values in product(*([None, _OTHER_VALUE, *sorted(each)] for each in named.values())):
+            labels = {key: value for key, value in zip(named, values, strict=True) if value is not None}
+            yield {**labels, NAME_LABEL: namespace}
 
     def excluding(self, namespace: str) -> "Policy":
         excluded = [*self.document.excluded_namespaces, namespace]
         return Policy(self.document.model_copy(update={"excluded_namespaces": excluded}))
 
-    def _gather_terms(self, key: tuple[int, date]) -> Terms:
-        entries, today = key
-        exemption_bits, override_bits = divmod(entries, 1 << len(self._overrides))
-        return Terms(self._resolved[override_bits], self._exemptions, exemption_bits, today)
+    def _match(self, subject: _Subject) -> PodPolicy:
+        namespace, namespace_pairs, pod_pairs, priority_class, today = subject
+        namespace_labels, pod_labels = dict(namespace_pairs), dict(pod_pairs)
+
+        def matching(entries: Sequence[Override | Exemption]) -> _Indexes:
+            return tuple(
+                index
+                for index, entry in enumerate(entries)
+                if _selects(entry.match.namespace_selector, namespace_labels)
+                and _matches_pod(entry.match, namespace, pod_labels, priority_class)
+            )
+
+        entries = matching(self.overrides), matching(self.exemptions), today
+        return self._by_entries.get(entries) or self._by_entries.setdefault(entries, PodPolicy(self, *entries))
+
+    def _exemptions_picking(self, container: tuple[str, str]) -> _Indexes:
+        name, image = container
+        text = f"{name} {image}"
+        matches = {index: self.exemptions[index].match for literal, index in self._literals if literal in text}
+        return tuple(
+            index for index, each in matches.items() if _globs(each.containers, name) and _globs(each.images, image)
+        )
+
+
+def _longest_literal(glob: str) -> str:
+    return "" if "[" in glob else max(re.split(r"[*?]", glob), key=len)
 
 
 def _named(key: str, entries: list[Entry]) -> list[Entry]:
@@ -144,37 +148,44 @@ def _named(key: str, entries: list[Entry]) -> list[Entry]:
     ]
 
 
-def _bits(flags: Iterable[bool]) -> int:
-    return sum(1 << index for index, flag in enumerate(flags) if flag)
+def _named_values(selectors: Iterable[LabelSelector | None]) -> dict[str, set[str]]:
+    """The label keys that these selectors ask about, each with the values that they name."""
+    named: dict[str, set[str]] = {}
+    for selector in filter(None, selectors):
+        for key, value in selector.match_labels.items():
+            named.setdefault(key, set()).add(value)
+        for each in selector.match_expressions:
+            named.setdefault(each.key, set()).update(each.values)
+    return named
 
 
-def _members(entries: Sequence[Entry], bits: int) -> Iterator[Entry]:
-    while bits:
-        lowest = bits & -bits
-        yield entries[lowest.bit_length() - 1]
-        bits ^= lowest
-
-
-def _glob_index(globs: list[list[str] | None]) -> Mapping[str, int]:
-    """For any text, the entries that have no globs or one that matches it."""
-    unconditional = _bits(each is None for each in globs)
-    # A glob's longest literal part is quick to look for, and rules out nearly every text.
-    candidates = [
-        (1 << index, "" if "[" in glob else max(re.split(r"[*?]", glob), key=len), glob)
-        for index, each in enumerate(globs)
-        for glob in each or ()
-    ]
-
-    def matching(text: str) -> int:
-        found = {bit for bit, literal, glob in candidates if literal in text and fnmatch.fnmatchcase(text, glob)}
-        return unconditional | sum(found)
-
-    return Memo(matching, max_bytes=1 << 21)
-
-
-def _selects(selector: LabelSelector, labels: Mapping[str, str | None]) -> bool:
-    return selector.match_labels.items() <= labels.items() and all(
-        (labels.get(each.key) in each.values if each.values else each.key in labels)
-        == (each.operator in ("In", "Exists"))
-        for each in selector.match_expressions
+def _telling(labels: Mapping[str, str], named: dict[str, set[str]]) -> _Labels:
+    """All values that no selector names are alike, so most pods share an answer."""
+    return tuple(
+        [(key, value if value in named[key] else _OTHER_VALUE) for key, value in labels.items() if key in named]
     )
+
+
+def _matches_pod(match: Match, namespace: str, labels: Mapping[str, str], priority_class: str) -> bool:
+    """Every key but `namespaceSelector`."""
+    return (
+        _selects(match.pod_selector, labels)
+        and (match.priority_classes is None or priority_class in match.priority_classes)
+        and _globs(match.namespaces, namespace)
+    )
+
+
+def _globs(globs: list[str] | None, text: str) -> bool:
+    return globs is None or any(fnmatchcase(text, glob) for glob in globs)
+
+
+def _selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:
+    if selector is None:
+        return True
+    if not selector.match_labels.items() <= labels.items():
+        return False
+    for each in selector.match_expressions:
+        is_there = labels.get(each.key) in each.values if each.values else each.key in labels
+        if is_there != (each.operator in ("In", "Exists")):
+            return False
+    return True

@@ -17,8 +17,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from qosgate.pods.qos import QosClass
-from qosgate.pods.quantity import UNIT, Quantity, parse_quantity
+from qosgate.kube.qos import QosClass
+from qosgate.kube.quantity import UNIT, Quantity, parse_quantity
 
 Mode = Literal["audit", "warn", "enforce"]
 RuleName = Literal["requests", "memoryLimit", "cpuLimit", "runtimes", "bounds", "qos"]
@@ -30,7 +30,10 @@ _SMALLEST_MEMORY = 1_000_000 * UNIT
 
 
 def _positive(written: object) -> Quantity:
-    quantity = parse_quantity(written)
+    try:
+        quantity = parse_quantity(written)
+    except ValueError:
+        raise ValueError(f"must be a quantity such as 250m, 0.5, 64Mi or 1G, not {written!r:.40}") from None
     if quantity <= 0 or not re.fullmatch(_QUANTITY_PATTERN, quantity.text):
         raise ValueError(f"must be a quantity above zero, not {quantity}")
     return quantity
@@ -39,14 +42,14 @@ def _positive(written: object) -> Quantity:
 def _cpu(written: object) -> Quantity:
     quantity = _positive(written)
     if quantity.text[-1] in "ikMGTPE":
-        raise ValueError(f"{quantity} has a memory unit; CPU is written in cores (0.5) or millicores (500m)")
+        raise ValueError(f"is {quantity}, which has a memory unit. Write CPU in cores (0.5) or millicores (500m)")
     return quantity
 
 
 def memory_quantity(written: object) -> Quantity:
     quantity = _positive(written)
     if quantity < _SMALLEST_MEMORY:
-        raise ValueError(f"{quantity} is only {quantity / UNIT:g} bytes; megabytes are written as 64Mi or 64M")
+        raise ValueError(f"is {quantity}, which is only {quantity / UNIT:g} bytes. Write megabytes as 64Mi or 64M")
     return quantity
 
 
@@ -60,13 +63,16 @@ def _ratio(written: object) -> Quantity:
 def _day(written: object) -> date:
     if not isinstance(written, str) or not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", written):
         raise ValueError(f"must be a date such as 2027-03-01, not {written!r}")
-    return date.fromisoformat(written)
+    try:
+        return date.fromisoformat(written)
+    except ValueError as error:
+        raise ValueError(f"is not a real date: {error}") from None
 
 
 def _text(pattern: str, expected: str) -> tuple[AfterValidator, WithJsonSchema]:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text!r} is not {expected}")
+            raise ValueError(f"is {text!r}, which is not {expected}")
         return text
 
     return AfterValidator(check), WithJsonSchema({"type": "string", "pattern": f"^{pattern}$"})
@@ -80,7 +86,7 @@ Cpu = Annotated[Quantity, PlainValidator(_cpu), *_SPELLED]
 Memory = Annotated[Quantity, PlainValidator(memory_quantity), *_SPELLED]
 Ratio = Annotated[Quantity, PlainValidator(_ratio), *_SPELLED]
 NamespaceName = Annotated[
-    str, *_text("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace's name; for a pattern, use an exemption")
+    str, *_text("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace's name. For a pattern, use an exemption")
 ]
 NameGlob = Annotated[str, *_text(r"[-a-z0-9*?!\[\]]+", "a lower-case name or a glob such as team-*")]
 GroupKind = Annotated[str, *_text(GROUP_KIND_PATTERN, "Kind.group, such as Cluster.postgresql.cnpg.io")]
@@ -101,7 +107,7 @@ class Section(BaseModel):
         known = {field.alias or name for name, field in cls.model_fields.items()}
         empty = {key for key in known & data.keys() if data[key] is None}
         if widening := sorted(empty & cls.nulls_refused):
-            raise ValueError(f"{widening[0]} is empty, which would match everything; fill it in or remove it")
+            raise ValueError(f"has an empty {widening[0]}, which would match everything. Fill it in or remove it")
         return {key: value for key, value in data.items() if key not in empty - cls.nulls_kept}
 
 
@@ -187,7 +193,7 @@ class QosRule(Section):
 
 
 class Rules(Section):
-    """The rules run in this order, each on the result of the one before."""
+    """The rules make their changes in this order, and then each checks the result."""
 
     requests: RequestsRule = RequestsRule()
     memory_limit: MemoryLimitRule = MemoryLimitRule()
@@ -205,7 +211,7 @@ class Requirement(Section):
     @model_validator(mode="after")
     def _values_suit_operator(self) -> Self:
         if bool(self.values) != (self.operator in ("In", "NotIn")):
-            raise ValueError(f"{self.operator} {'takes no' if self.values else 'needs'} values")
+            raise ValueError(f"has the operator {self.operator}, which {'takes no' if self.values else 'needs'} values")
         return self
 
 
@@ -276,7 +282,7 @@ class Exemption(Section):
     @model_validator(mode="after")
     def _qos_is_for_whole_pods(self) -> Self:
         if "qos" in self.rules and self.match.picks_containers:
-            raise ValueError("qos belongs to the whole pod, so it cannot be waived by containers or images")
+            raise ValueError("waives qos for single containers, but the class belongs to the whole pod")
         return self
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qosgate.pods.autoscaler import Autoscaler, ResourceMetric
-from qosgate.pods.blocks import Block, Section, blocks_of
-from qosgate.pods.pod import CPU
-from qosgate.pods.quantity import UNIT
-from qosgate.pods.scaling import counted_total, first_step, replicas_called_for, scale_up_threshold, usage_ratio
+from qosgate.kube.autoscaler import Autoscaler, ResourceMetric
+from qosgate.kube.blocks import Block, Section, blocks_of
+from qosgate.kube.pod import CPU
+from qosgate.kube.quantity import UNIT
+from qosgate.kube.scaling import counted_total, first_step, replicas_called_for, scale_up_threshold, usage_ratio
 from qosgate.usage.containers import WorkloadUsage
 from qosgate.usage.history import Run
 
@@ -54,7 +54,7 @@ def outlook(autoscaler: Autoscaler, usage: WorkloadUsage) -> Outlook:
     wanted = called_for(now)
     warnings = [text for metric in metrics if (text := _warning(autoscaler, metric, now))]
     if len(spec.metrics) > len(metrics):
-        warnings.append("it also scales on metrics other than CPU and memory, which can call for more")
+        warnings.append("It also scales on metrics other than CPU and memory, which can call for more replicas.")
     return Outlook(
         workload.namespace,
         autoscaler.metadata.name,
@@ -109,8 +109,8 @@ def _metric_outlook(metric: ResourceMetric, now: Pods, after: Pods) -> MetricOut
 def _warning(autoscaler: Autoscaler, metric: ResourceMetric, pods: Pods) -> str | None:
     request, limit = _total(metric, pods, "requests"), _total(metric, pods, "limits")
     if _is_stopped(metric, request):
-        return f"a missing request has stopped it on {_name(metric)}; adding one will wake it"
+        return f"It cannot scale on {_name(metric)}, because a container has no request. Adding one will make it start."
     highest = usage_ratio(metric, limit, request, len(pods)) if limit else None
     if highest is not None and highest <= scale_up_threshold(autoscaler.spec):
-        return f"it can never scale up on {_name(metric)}: the limit is reached before the target is passed"
+        return f"It can never scale up on {_name(metric)}, because usage reaches the limit before it passes the target."
     return None

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from qosgate.pods.blocks import Block, Section, blocks_of, pod_total
-from qosgate.pods.pod import COMPUTE_RESOURCES, CPU, MEMORY
-from qosgate.pods.quantity import UNIT
-from qosgate.pods.running import Node
+from qosgate.kube.blocks import Block, Section, blocks_of, pod_total
+from qosgate.kube.pod import COMPUTE_RESOURCES, CPU, MEMORY
+from qosgate.kube.quantity import UNIT
+from qosgate.kube.running import Node
 from qosgate.usage.containers import WorkloadUsage
 from qosgate.usage.sizing import percentile_95
 

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from qosgate.pods.blocks import Block, blocks_of, pod_level
-from qosgate.pods.cgroup import cpu_limit_in_effect
-from qosgate.pods.pod import CPU, MEMORY
-from qosgate.pods.quantity import UNIT, Quantity
-from qosgate.pods.running import RunningPod
-from qosgate.policy.preview import Preview
+from qosgate.kube.blocks import Block, blocks_of, pod_level
+from qosgate.kube.cgroup import cpu_limit_in_effect
+from qosgate.kube.pod import CPU, MEMORY
+from qosgate.kube.quantity import UNIT, Quantity
+from qosgate.kube.running import RunningPod
+from qosgate.preview.workload import Preview
 from qosgate.usage.history import History, Run
 from qosgate.usage.sizing import Declared, Measured, Recommendation, Sizing, measure, recommend, warnings_about
+
+WOULD_BE_REMOVED = "would be removed"
 
 
 @dataclass(frozen=True)
@@ -76,18 +78,24 @@ def _containers(
         measured = measure(runs.values(), step, oom_killed=block.name in killed)
         recommended = recommend(declared, runs.values(), measured, step, sizing) if history else Recommendation()
         if recommended.cpu and not recommended.advice and preview.decision.qos_after == "Guaranteed":
-            recommended = replace(recommended, advice="set the limits to the same, to stay Guaranteed")
+            recommended = replace(
+                recommended, advice="Set the limits to the same values, so that the pod stays Guaranteed."
+            )
         if is_sized_as_a_whole and recommended.cpu:
-            recommended = Recommendation(advice="the pod is sized by spec.resources")
+            recommended = Recommendation(advice="The pod is sized by spec.resources, so there is no suggestion.")
         if history and key[:2] in history.incomplete:
-            recommended = Recommendation(advice="Prometheus did not answer")
+            recommended = Recommendation(advice="Prometheus did not answer.")
         yield ContainerUsage(
             block.name,
             declared,
             measured,
             measure(earlier.of(*key).values(), earlier.window.step) if earlier else None,
             recommended,
-            _limit_fate(preview, block) if limit else "no limit" if measured.throttle_ratio is None else "freed since",
+            _limit_fate(preview, block)
+            if limit
+            else "no limit"
+            if measured.throttle_ratio is None
+            else "limit removed",
             warnings_about(None if is_sized_as_a_whole else declared, measured),
             runs,
         )
@@ -102,8 +110,8 @@ def _limit_fate(preview: Preview, block: Block) -> str:
         if (each.rule == "cpuLimit" and each.container in names) or each.rule == "policy"
     ]
     if any(each.outcome == "changed" for each in about_it):
-        return "would be freed"
+        return WOULD_BE_REMOVED
     if not about_it:
-        return f"kept: cpuLimit.action is {preview.decision.terms.rules.cpu_limit.action}"
+        return f"kept: cpuLimit.action is {preview.decision.policy.rules.cpu_limit.action}"
     outcome = "denied" if about_it[0].outcome == "denied" else "kept"
-    return f"{outcome}: {', '.join(dict.fromkeys(each.reason for each in about_it))}"
+    return f"{outcome}: {', '.join(dict.fromkeys(each.reason.code for each in about_it))}"

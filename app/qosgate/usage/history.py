@@ -41,7 +41,7 @@ class Run:
     """The last point at which it may have had a limit. A StatefulSet's pod keeps its name when it loses one."""
 
     @property
-    def was_clipped(self) -> bool:
+    def was_throttled(self) -> bool:
         return bool(self.periods and (self.throttled_periods or 0) >= LOW_THROTTLING * self.periods)
 
     def after(self, point: int) -> "Run":
@@ -128,7 +128,7 @@ class _NamespaceFetch:
 
     def _give_up(self, workloads: set[WorkloadKey], error: QueryError) -> None:
         self._history.incomplete.update((self._namespace, each) for each in workloads)
-        if (problem := f"namespace {self._namespace}: {error}") not in self._history.problems:
+        if (problem := f"A query for namespace {self._namespace} failed: {error}.") not in self._history.problems:
             self._history.problems.append(problem)
 
     async def _fetch(self, pods: list[str]) -> None:
@@ -165,7 +165,7 @@ class _NamespaceFetch:
         freed = set()
         for each in await self._prometheus.over_time(query, window.first_point, window.end, step):
             self._keep_cpu(run := self._run_of(each), [pair for pair in each.values if math.isfinite(pair[1])])
-            if run.was_clipped and run.cpu_now is not None and run.periods_now is None:
+            if run.was_throttled and run.cpu_now is not None and run.periods_now is None:
                 freed.add(each.metric["pod"])
         if freed:
             periods = self._prometheus.selector(_PERIODS, self._here, _named(freed), _CONTAINERS)

@@ -95,23 +95,25 @@ class Prometheus:
             async with self._session.request(method, url, params=query, data=form, allow_redirects=False) as response:
                 status, body = response.status, await response.read()
         except TimeoutError:
-            raise QueryError(f"no answer within {self._endpoint.timeout:g} s") from None
+            raise QueryError(f"there was no answer within {self._endpoint.timeout:g} s") from None
         except aiohttp.ClientConnectorError as error:
             raise UnreachableError(str(error)) from None
         except aiohttp.ClientError as error:
             raise QueryError(f"the answer broke off ({type(error).__name__})") from None
         if status in (401, 403):
-            raise UnreachableError(f"it answered {status}; check the token and the headers")
+            raise UnreachableError(f"it answered {status}. Check the token and the headers")
         try:
             answer = msgspec.json.decode(body, type=_Answer[shape], strict=False)  # type: ignore[valid-type]
         except msgspec.DecodeError:
             if status < 405:
-                raise UnreachableError(f"it answered {status}, but not as Prometheus' API; check the URL") from None
-            raise self._failure(f"refused with {status}", body.decode(errors="replace")) from None
+                raise UnreachableError(
+                    f"it answered {status}, but not as Prometheus' API does. Check the URL"
+                ) from None
+            raise self._failure(f"it was rejected with {status}", body.decode(errors="replace")) from None
         if answer.status != "success" or answer.data is None:
-            raise self._failure(f"refused with {status}", answer.error)
+            raise self._failure(f"it was rejected with {status}", answer.error)
         if answer.warnings or answer.is_partial:
-            raise self._failure("partial answer", "; ".join(answer.warnings))
+            raise self._failure("the answer was partial", "; ".join(answer.warnings))
         data: T = answer.data
         return data
 

@@ -79,38 +79,38 @@ def recommend(
     declared: Declared, runs: Collection[Run], measured: Measured, step: int, sizing: Sizing
 ) -> Recommendation:
     if measured.severity in ("moderate", "severe") and declared.cpu_limit:
-        return Recommendation(advice="remove the limit, then measure again")
+        return Recommendation(advice="The limit holds its usage down. Remove the limit, then measure again.")
     basis = measured
-    if not declared.cpu_limit and (clipped := [run.limited_until for run in runs if run.was_clipped]):
-        # Only since the limit went. Leaving out just the clipped pods would size for the idle ones.
-        basis = measure([run.after(max(clipped)) for run in runs], step)
-    may_be_clipped = declared.cpu_limit and measured.throttle_ratio is None
-    if basis.cpu_p95 is None or may_be_clipped or basis.seconds < sizing.least_history.total_seconds():
-        return Recommendation(advice="not enough data")
+    if not declared.cpu_limit and (throttled := [run.limited_until for run in runs if run.was_throttled]):
+        # Only since the limit went. Leaving out just the throttled pods would size for the idle ones.
+        basis = measure([run.after(max(throttled)) for run in runs], step)
+    may_be_throttled = declared.cpu_limit and measured.throttle_ratio is None
+    if basis.cpu_p95 is None or may_be_throttled or basis.seconds < sizing.least_history.total_seconds():
+        return Recommendation(advice="There is not enough data.")
     cpu = max(_round_up(basis.cpu_p95 * (1 + sizing.cpu_headroom) * 1000) / 1000, _SMALLEST_CPU)
     if measured.oom_killed:
-        return Recommendation(cpu, advice="it was OOM-killed, so its memory peak is clipped")
+        return Recommendation(cpu, advice="It was OOM-killed, so it needs more memory than its peak shows.")
     if measured.memory_peak is None:
-        return Recommendation(cpu, advice="not enough data on memory")
+        return Recommendation(cpu, advice="There is not enough data on memory.")
     memory = max(_round_up(measured.memory_peak * (1 + sizing.memory_headroom) / _MIB), 1) * _MIB
     above = [
         name
         for name, value, limit in (("CPU", cpu, declared.cpu_limit), ("memory", memory, declared.memory_limit))
         if limit and value > limit
     ]
-    return Recommendation(cpu, memory, f"this is above its {' and '.join(above)} limit" if above else "")
+    return Recommendation(cpu, memory, f"This is above its {' and '.join(above)} limit." if above else "")
 
 
 def warnings_about(declared: Declared | None, measured: Measured) -> list[str]:
     found = []
     if measured.severity == "severe" and measured.oom_killed:
-        found.append("throttled and OOM-killed: a starved garbage collector looks like a leak")
+        found.append("It is throttled and was OOM-killed. A garbage collector that lacks CPU looks like a leak.")
     if declared is None:
         return found
     if (measured.cpu_p95 or 0) > max(_FAR_BELOW * (declared.cpu_request or 0), _SMALLEST_CPU):
-        found.append("its CPU request is far below its use, and without a limit that is all that protects it")
+        found.append("Its CPU request is far below its usage, and only the request protects it on a busy node.")
     if (measured.memory_peak or 0) > _FAR_BELOW * (declared.memory_request or 0):
-        found.append("its memory request is far below its peak, so it is among the first to be evicted")
+        found.append("Its memory request is far below its peak, so it is among the first to be evicted.")
     return found
 
 

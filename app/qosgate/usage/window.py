@@ -44,7 +44,7 @@ def windows(length: str, until: str, compare_to: str | None) -> list[Window]:
     split = parse_time(compare_to, now) if compare_to else end - span
     found = [Window(max(split, end - span), end)] + [Window(split - span, split)] * bool(compare_to)
     if found[0].seconds < 1:
-        raise ValueError("the window is empty")
+        raise ValueError("The window is empty. Pass a longer --window, or an earlier --compare-to")
     return found
 
 
@@ -61,7 +61,7 @@ def parse_time(text: str, now: datetime) -> datetime:
     except ValueError:
         raise ValueError(f"{text!r} is not a time such as 2027-03-01, 2027-03-01T14:00Z or 2d (ago)") from None
     if moment.tzinfo is None and ":" in text:
-        raise ValueError(f"{text!r} has no time zone; add Z for UTC, or an offset such as +01:00")
+        raise ValueError(f"{text!r} has no time zone. Add Z for UTC, or an offset such as +01:00")
     moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     if moment > now:
         raise ValueError(f"{text!r} is in the future")

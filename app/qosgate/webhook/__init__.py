@@ -1,1 +1,1 @@
-"""The admission server."""
+"""The AdmissionReview protocol, with one handler for each of the chart's webhooks."""

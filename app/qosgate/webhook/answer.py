@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
-from qosgate.plaintext import printable
-from qosgate.policy.decision import Decision, Finding, quoted
+from qosgate.engine.decision import Decision
+from qosgate.engine.findings import Finding
+from qosgate.formats.text import printable, quoted
 
 MOST_FINDINGS = 500
 """In a denial, a log line or an audit annotation."""
@@ -56,11 +57,11 @@ def denial(decision: Decision) -> Status:
     messages = [finding.message for finding in (*decision.denials, *withheld)]
     lines = messages[:MOST_FINDINGS]
     if len(messages) > len(lines):
-        lines.append(f"and {len(messages) - len(lines)} more")
+        lines.append(f"There are {len(messages) - len(lines)} more findings.")
     denied_rules = {rule for rule, _ in denied}
     lines += [
-        f"the exemption {quoted(exemption.name)} expired on {exemption.expires}"
-        for exemption in decision.terms.expired
+        f"The exemption {quoted(exemption.name)} expired on {exemption.expires}."
+        for exemption in decision.policy.expired
         if denied_rules.intersection(exemption.rules)
     ]
     return Status("\n  - ".join(["the pod breaks the resource policy:", *lines]))
@@ -87,4 +88,6 @@ def _within_budget(lines: Iterable[str]) -> list[str]:
         else:
             # The API server drops a warning that holds a control character.
             kept.append(printable(line))
-    return [*kept, f"qosgate: and {dropped} more; `qosgate check` lists them all"] if dropped else kept
+    if dropped:
+        kept.append(f"qosgate: There are {dropped} more findings. Run `qosgate check` to list them all.")
+    return kept

@@ -1,12 +1,13 @@
 """Reading an AdmissionReview."""
 
 from collections.abc import Callable
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from qosgate.deepjson import Content, at_any_depth
-from qosgate.pods.pod import ApiStruct, Pod, from_builtins, json_decoder
+from qosgate.formats.json import Content, at_any_depth
+from qosgate.kube.managed_fields import Managed
+from qosgate.kube.pod import ApiStruct, Pod, from_builtins, json_decoder
 
 T = TypeVar("T")
 
@@ -16,7 +17,9 @@ MAX_CONTAINERS = 40_000
 _LARGEST_LENIENT_BODY = 1 << 20
 
 
-class BadReviewError(ValueError):
+class ReviewError(Exception):
+    """There is no answer to give. `status` is the HTTP status to send instead."""
+
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
         self.status = status
@@ -50,6 +53,12 @@ class _Review(msgspec.Struct, Generic[T], rename="camel", gc=False):
     request: Request[T]
 
 
+class WholeSpec(msgspec.Struct):
+    """An object's spec with the fields that `Pod` skips."""
+
+    spec: dict[str, Any] = {}
+
+
 class Review:
     """Read as a pod's, which it nearly always is. Any other kind of object reads as a pod with an empty spec."""
 
@@ -60,12 +69,29 @@ class Review:
         self.request = self._read(_decode_pod_review)
         for pod in (self.request.object, self.request.old_object):
             if pod is not None and pod.spec.container_count > MAX_CONTAINERS:
-                raise BadReviewError(f"the pod has more than {MAX_CONTAINERS:,} containers", 413)
+                raise ReviewError(f"The pod has more than {MAX_CONTAINERS:,} containers.", 413)
 
-    def author_wrote(self, annotation: str) -> bool:
-        """`managedFields` is filled in before any webhook runs, so it lists only what was submitted."""
-        pod = self.request.object
-        return pod is not None and annotation in pod.metadata.annotations and f'"f:{annotation}"'.encode() in self._body
+    @property
+    def pod(self) -> Pod:
+        return self.request.object or Pod()
+
+    @property
+    def old_pod(self) -> Pod:
+        return self.request.old_object or Pod()
+
+    @property
+    def namespace(self) -> str:
+        return self.request.namespace or self.pod.metadata.namespace
+
+    @property
+    def is_resize(self) -> bool:
+        return self.request.sub_resource == "resize"
+
+    def claims_on_annotation(self, name: str) -> list[tuple[str | int, ...]]:
+        """The paths in `managedFields` which show that the annotation was submitted, not added by a webhook."""
+        if name not in self.pod.metadata.annotations or f"f:{name}".encode() not in self._body:
+            return []
+        return (self.read_as(Managed).object or Managed()).claims_on_annotation(name)
 
     def read_as(self, shape: type[T]) -> Request[T]:
         return self._read(json_decoder(_Review[shape]))  # type: ignore[valid-type]
@@ -74,7 +100,7 @@ class Review:
         try:
             return decode(self._body).request
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise BadReviewError(f"not an admission.k8s.io/v1 AdmissionReview: {error!s:.300}") from None
+            raise ReviewError(f"The body is not an admission.k8s.io/v1 AdmissionReview: {error!s:.300}") from None
 
 
 _decode_strictly = json_decoder(_Review[Pod])

@@ -48,7 +48,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: qosgate can neither rotate its certificate nor mend its caBundle.
+          summary: qosgate can neither rotate its certificate nor restore its caBundle.
           description: Its log says why. If the TLS Secret was deleted, `helm upgrade` brings it back.
       - alert: QosgateCertificateExpiring
         expr: min(qosgate_certificate_expiry_timestamp_seconds) - time() < 14 * 86400

@@ -101,7 +101,7 @@ webhooks:
           oldObject == null || (has(object.spec.jobTemplate)
           ? object.spec.jobTemplate != oldObject.spec.jobTemplate
           : has(object.spec.template) && object.spec.template != oldObject.spec.template)
-  # Always fails open: a replica with no good policy is not ready, and the policy must still be mendable.
+  # Always fails open: a replica with no good policy is not ready, and the policy must still be editable.
   - name: policy.qosgate.io
     {{- include "qosgate.call" (list . "/validate") | nindent 4 }}
     failurePolicy: Ignore

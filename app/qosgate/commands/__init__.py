@@ -1,0 +1,1 @@
+"""What each command does, as plain functions. They print nothing and end no process."""

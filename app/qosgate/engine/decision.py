@@ -1,0 +1,44 @@
+"""What the engine concludes about a pod. Patches, edits, warnings, metrics and reports all render this."""
+
+from functools import cached_property
+
+import msgspec
+
+from qosgate.engine.changes import Change, describe
+from qosgate.engine.findings import Finding
+from qosgate.engine.reasons import Reason
+from qosgate.kube.blocks import Block
+from qosgate.kube.qos import QosClass
+from qosgate.policy.matching import PodPolicy
+from qosgate.policy.schema import Mode
+
+
+class Decision(msgspec.Struct, frozen=True, dict=True):
+    """What enforcing would do. Whether it is done is up to the caller, by `mode`."""
+
+    policy: PodPolicy
+    before: tuple[Block, ...]
+    after: tuple[Block, ...]
+    qos_before: QosClass
+    qos_after: QosClass
+    changes: tuple[Change, ...]
+    remarks: tuple[Finding, ...]
+    """All that there is to say besides the changes."""
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """Worded when first asked for, which the mutating call never does."""
+        return (*describe(self.changes), *self.remarks)
+
+    @property
+    def mode(self) -> Mode:
+        return self.policy.mode
+
+    @property
+    def denials(self) -> list[Finding]:
+        return [finding for finding in self.remarks if finding.outcome == "denied"]
+
+    @property
+    def is_invalid(self) -> bool:
+        """Whether the API server will reject the pod by itself."""
+        return any(finding.reason is Reason.INVALID for finding in self.remarks)

@@ -1,0 +1,94 @@
+"""A decision in the making. Only the engine holds one; rules never see it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+
+from qosgate.engine.changes import Change, ResourceChange
+from qosgate.engine.decision import Decision
+from qosgate.engine.facts import Facts
+from qosgate.engine.findings import Finding, Outcome, finding, kept
+from qosgate.engine.reasons import Explanation, Reason
+from qosgate.engine.rules.results import Proposal
+from qosgate.engine.violations import Broken
+from qosgate.formats.text import quoted
+from qosgate.kube.blocks import Block, with_values
+from qosgate.kube.pod import Pod
+from qosgate.kube.qos import qos_class
+from qosgate.kube.quantity import Quantity
+from qosgate.policy.matching import Policy
+from qosgate.policy.schema import RuleName
+
+
+class Draft:
+    __slots__ = ("before", "blocks", "changes", "facts", "pod", "policy", "remarks", "rules", "unchangeable")
+
+    def __init__(
+        self, pod: Pod, blocks: Sequence[Block], policy: Policy, facts: Facts, now: datetime, *, final: bool
+    ) -> None:
+        self.pod = pod
+        self.facts = facts
+        self.policy = policy.for_pod(pod, facts.namespace, facts.labels.value, now.astimezone(UTC).date())
+        self.rules = self.policy.rules
+        self.before = self.blocks = blocks
+        self.changes: list[Change] = []
+        self.remarks: list[Finding] = []
+        self.unchangeable: Explanation | None = None
+        """Why not even a harmless change can be made."""
+        if self.policy.conflict is not None:
+            names = ", ".join(quoted(override.name) for override in self.policy.overrides)
+            conflict = Reason.CONFLICTING_OVERRIDES.explain(names=names, contradiction=self.policy.conflict)
+            self.remarks.append(finding("policy", "warned", None, conflict))
+            self.unchangeable = Reason.CONFLICT.explain()
+        elif final and self.policy.mode == "enforce":
+            self.unchangeable = Reason.NOT_PATCHED.explain()
+
+    def excuse(self, rule: RuleName, block: Block | None, what: str) -> bool:
+        """Report the exemption that allows `what`, such as "has no memory limit", and say whether there is one."""
+        exemption = self.policy.exemption(rule, block)
+        if exemption is None:
+            return False
+        name = quoted(exemption.name)
+        if exemption.reason:
+            name += f" ({quoted(exemption.reason)})"
+        if exemption.expires:
+            name += f" until {exemption.expires}"
+        self.remarks.append(finding(rule, "exempt", block, Reason.EXEMPTION.explain(what=what, name=name)))
+        return True
+
+    def report(self, broken: Iterable[Broken]) -> None:
+        for each in broken:
+            block, explanation = each.violation.block, each.violation.explanation
+            if not self.excuse(each.rule, block, explanation.wording):
+                outcome: Outcome = "denied" if each.violation.action == "deny" else "warned"
+                self.remarks.append(finding(each.rule, outcome, block, explanation, each.setting))
+
+    def keep(self, rule: RuleName, block: Block, what: str, reasons: Iterable[Explanation]) -> None:
+        for explanation in reasons:
+            self.remarks.append(kept(rule, block, what, explanation))
+
+    def accept(self, rule: RuleName, proposal: Proposal, values: Mapping[str | None, Quantity | None]) -> None:
+        """Make this part of a proposal."""
+        self.changes += proposed_changes(rule, proposal, values, self.blocks)
+        self.blocks = with_values(self.blocks, proposal.section, proposal.resource, values)
+
+    def decide(self) -> Decision:
+        qos_before = qos_class(self.before)
+        qos_after = qos_class(self.blocks) if self.changes else qos_before
+        changes, remarks = tuple(self.changes), tuple(self.remarks)
+        return Decision(self.policy, tuple(self.before), tuple(self.blocks), qos_before, qos_after, changes, remarks)
+
+    def skip(self, why: Finding) -> Decision:
+        """Decide nothing, with only this to say."""
+        self.remarks = [why]
+        return self.decide()
+
+
+def proposed_changes(
+    rule: RuleName, proposal: Proposal, values: Mapping[str | None, Quantity | None], blocks: Sequence[Block]
+) -> list[ResourceChange]:
+    key, section, resource = proposal.key, proposal.section, proposal.resource
+    return [
+        ResourceChange(block, section, resource, block.section(section).get(resource), values[block.name], rule, key)
+        for block in blocks
+        if block.name in values
+    ]

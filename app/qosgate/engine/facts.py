@@ -1,0 +1,57 @@
+"""All that the engine knows of the cluster. Each fact is known, or unknown with a cause, and unknown keeps a limit."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.namespace import NAME_LABEL, Namespace
+from qosgate.kube.quota import Quota
+
+T_co = TypeVar("T_co", covariant=True)
+
+Constraint = Namespace | LimitRange | Quota | Autoscaler
+
+
+class Fact(msgspec.Struct, Generic[T_co], frozen=True, gc=False):
+    value: T_co
+    """As it was last seen."""
+    unknown: str | None = None
+    """Why it may no longer be so."""
+
+
+class Facts(msgspec.Struct, frozen=True, gc=False):
+    """The cluster as a pod in one namespace meets it."""
+
+    namespace: str
+    labels: Fact[Mapping[str, str] | None]
+    """None if the namespace has never been seen."""
+    limit_ranges: Fact[Collection[LimitRange]] = Fact(())
+    quotas: Fact[Collection[Quota]] = Fact(())
+    autoscalers: Fact[Collection[Autoscaler]] = Fact(())
+
+
+def empty_namespace(name: str) -> Facts:
+    return Facts(name, Fact({NAME_LABEL: name}))
+
+
+class Snapshot:
+    """Gives facts from a fixed set of objects. Of two with one kind and name, the later counts."""
+
+    def __init__(self, constraints: Iterable[Constraint] = ()) -> None:
+        self._labels: dict[str, dict[str, str]] = {}
+        self._objects: dict[tuple[type, str], dict[str, Any]] = {}
+        for each in constraints:
+            if isinstance(each, Namespace):
+                self._labels[each.metadata.name] = each.metadata.labels
+            else:
+                self._objects.setdefault((type(each), each.metadata.namespace), {})[each.metadata.name] = each
+
+    def facts(self, namespace: str) -> Facts:
+        def objects(kind: type) -> Fact[Collection[Any]]:
+            return Fact(self._objects.get((kind, namespace), {}).values())
+
+        labels = {**self._labels.get(namespace, {}), NAME_LABEL: namespace}
+        return Facts(namespace, Fact(labels), objects(LimitRange), objects(Quota), objects(Autoscaler))

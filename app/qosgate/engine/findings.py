@@ -1,0 +1,44 @@
+"""One thing that there is to say about a pod, and how it is put into a sentence."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from qosgate.engine.reasons import Explanation, Reason
+from qosgate.kube.blocks import Block
+
+Outcome = Literal["changed", "kept", "warned", "denied", "exempt"]
+
+
+class Finding(msgspec.Struct, frozen=True, gc=False):
+    rule: str
+    outcome: Outcome
+    reason: Reason
+    container: str | None
+    message: str
+    setting: str | None = None
+    """The key of the policy that decides it."""
+
+    def as_json(self) -> dict[str, Any]:
+        fields = msgspec.structs.asdict(self)
+        fields["reason"] = self.reason.code
+        return fields
+
+
+def finding(
+    rule: str, outcome: Outcome, block: Block | None, explanation: Explanation, setting: str | None = None
+) -> Finding:
+    """The wording continues from the block's name, or from "the pod". A rule's `setting` is cited at the end."""
+    subject, container = (block.title, block.name) if block else ("the pod", None)
+    remedy = explanation.remedy and f". {explanation.remedy}"
+    message = (
+        f"{subject} {explanation.wording}{remedy} ({setting})."
+        if setting
+        else f"{subject} {explanation.wording}{remedy}."
+    )
+    return Finding(rule, outcome, explanation.reason, container, message, setting or explanation.setting)
+
+
+def kept(rule: str, block: Block, what: str, explanation: Explanation) -> Finding:
+    """`what` is how the block stays, such as "keeps its CPU limit of 2", and the explanation says why."""
+    return finding(rule, "kept", block, msgspec.structs.replace(explanation, wording=f"{what}: {explanation.wording}"))

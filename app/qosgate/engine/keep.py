@@ -1,0 +1,113 @@
+"""The keep checks: each looks for one reason why a whole pod has to keep its CPU limits."""
+
+from collections.abc import Callable, Iterable
+
+from qosgate.engine.draft import Draft
+from qosgate.engine.reasons import Explanation, Reason
+from qosgate.formats.text import quoted
+from qosgate.kube.blocks import containers_in
+from qosgate.kube.pod import CPU
+from qosgate.kube.qos import qos_class
+from qosgate.kube.quantity import UNIT
+
+OPT_OUT_ANNOTATION = "qosgate.io/keep-cpu-limit"
+
+KeepCheck = Callable[[Draft], Explanation | None]
+
+_OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
+# These create a pod and never compare it with their template again. Some operators do, and recreate it for ever.
+_TOLERANT_OWNERS = frozenset(
+    ["ReplicaSet.apps", "ReplicationController", "StatefulSet.apps", "DaemonSet.apps", "Job.batch"]
+)
+
+
+def guaranteed(draft: Draft) -> Explanation | None:
+    setting, qos = draft.rules.cpu_limit.guaranteed, qos_class(draft.blocks)
+    if qos == "BestEffort":
+        # Some versions let an empty spec.resources hide Guaranteed containers, and others do not.
+        qos = qos_class(containers_in(draft.blocks))
+    if qos != "Guaranteed" or setting == "remove":
+        return None
+    whole_cores = [block for block in draft.blocks if CPU in block.requests and block.requests[CPU] % UNIT == 0]
+    if whole_cores:
+        return Reason.EXCLUSIVE_CORES.explain(container=whole_cores[0].title)
+    if setting == "keep":
+        return Reason.GUARANTEED.explain()
+    return None
+
+
+def limit_range(draft: Draft) -> Explanation | None:
+    for each in draft.facts.limit_ranges.value:
+        if keys := each.keys_needing_limit(CPU):
+            named = " and ".join(f"{key}.cpu" for key in keys)
+            return Reason.LIMIT_RANGE.explain(name=quoted(each.metadata.name), keys=named)
+    return None
+
+
+def limit_range_default(draft: Draft) -> Explanation | None:
+    for each in draft.facts.limit_ranges.value:
+        if each.has_default_limit(CPU):
+            return Reason.LIMIT_RANGE_DEFAULT.explain(name=quoted(each.metadata.name))
+    return None
+
+
+def quota(draft: Draft) -> Explanation | None:
+    if counting := [each for each in draft.facts.quotas.value if each.counts("limits", CPU)]:
+        # Scopes are judged on the patched pod, which is no more and no less BestEffort: its requests stay.
+        qos = qos_class(draft.blocks)
+        if names := sorted(quoted(each.metadata.name) for each in counting if each.covers(draft.pod.spec, qos)):
+            return Reason.QUOTA.explain(names=" and ".join(names))
+    return None
+
+
+def cluster_unknown(draft: Draft) -> Explanation | None:
+    facts = draft.facts
+    if cause := facts.labels.unknown or facts.limit_ranges.unknown or facts.quotas.unknown or facts.autoscalers.unknown:
+        return Reason.CLUSTER_UNKNOWN.explain(cause=cause)
+    return None
+
+
+def owner(draft: Draft) -> Explanation | None:
+    if controller := draft.pod.metadata.controller:
+        kind = controller.group_kind
+        if kind not in _TOLERANT_OWNERS and kind not in draft.rules.cpu_limit.owners:
+            return Reason.OWNER.explain(name=quoted(controller.name), kind=quoted(kind))
+    return None
+
+
+def runtime_class(draft: Draft) -> Explanation | None:
+    name = draft.pod.spec.runtime_class_name
+    if name and name not in draft.rules.cpu_limit.runtime_classes:
+        return Reason.RUNTIME_CLASS.explain(name=quoted(name))
+    return None
+
+
+def windows(draft: Draft) -> Explanation | None:
+    spec = draft.pod.spec
+    if (spec.os and spec.os.name == "windows") or "windows" in map(spec.node_selector.get, _OS_LABELS):
+        return Reason.WINDOWS.explain()
+    return None
+
+
+def opt_out(draft: Draft) -> Explanation | None:
+    why = draft.pod.metadata.annotations.get(OPT_OUT_ANNOTATION)
+    if why is not None and draft.rules.cpu_limit.allow_opt_out:
+        return Reason.OPT_OUT.explain(why=quoted(why))
+    return None
+
+
+KEEP_CHECKS: tuple[KeepCheck, ...] = (
+    guaranteed,
+    limit_range,
+    limit_range_default,
+    quota,
+    cluster_unknown,
+    owner,
+    runtime_class,
+    windows,
+    opt_out,
+)
+
+
+def reasons_to_keep(draft: Draft, checks: Iterable[KeepCheck]) -> list[Explanation]:
+    return [explanation for check in checks if (explanation := check(draft))]

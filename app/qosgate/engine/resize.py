@@ -1,0 +1,74 @@
+"""All that is different about resizing a running pod.
+
+A resize answers only for what it makes worse. It is given no values, since that would undo it behind its caller's
+back, and no pins, since only resources can change. The one patch takes off a CPU limit that the running pod lacks.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from qosgate.engine import keep
+from qosgate.engine.decision import Decision
+from qosgate.engine.draft import Draft
+from qosgate.engine.evaluate import why_skipped
+from qosgate.engine.facts import Facts
+from qosgate.engine.pins import Plan
+from qosgate.engine.removing import remove_limits
+from qosgate.engine.rules.results import Proposal
+from qosgate.engine.violations import made_worse
+from qosgate.kube.blocks import Block, blocks_of, with_values
+from qosgate.kube.limitrange import LimitRange, supplier_of_limit
+from qosgate.kube.pod import CPU, Pod
+from qosgate.policy.matching import Policy
+from qosgate.policy.schema import Rules
+
+# A resize cannot change the class, so a running pod that lacks a limit is not Guaranteed. And a LimitRange's default
+# is the very limit that has to go again, which reinvocation sees to.
+_KEEP_CHECKS = [check for check in keep.KEEP_CHECKS if check not in (keep.guaranteed, keep.limit_range_default)]
+
+
+def evaluate_resize(
+    pod: Pod, running: Pod, policy: Policy, facts: Facts, now: datetime, *, final: bool = False
+) -> Decision:
+    """Decide what enforcing the policy does to a resize from `running` to `pod`. `final` is as for `evaluate`."""
+    before, blocks = blocks_of(running.spec), blocks_of(pod.spec)
+    unlimited = {block.name for block in before if CPU not in block.limits}
+    new_limits = [block for block in blocks if block.name in unlimited and block.limits.get(CPU)]
+    # The API server fills in a LimitRange's default on any resize, even below the request. Nobody asked for it.
+    refilled = {
+        block.name: supplier
+        for block in new_limits
+        if (supplier := supplier_of_limit(block, CPU, facts.limit_ranges.value))
+    }
+    draft = Draft(pod, blocks, policy, facts, now, final=final)
+    if why := why_skipped(_without_limits(blocks, refilled), policy, facts, final=final):
+        return draft.skip(why)
+
+    action = draft.rules.cpu_limit.action
+    unwanted = [
+        block.name for block in new_limits if action == "remove" or (action == "forbid" and block.name in refilled)
+    ]
+    if unwanted:
+        proposal = Proposal("action", "limits", CPU, dict.fromkeys(unwanted))
+        remove_limits(draft, proposal, _KEEP_CHECKS, lambda *_: Plan([], []))
+        draft.changes = [
+            replace(change, limit_range=refilled[change.block.name].metadata.name)
+            if change.block.name in refilled
+            else change
+            for change in draft.changes
+        ]
+    asked = _without_limits(draft.blocks, refilled) if action == "forbid" else draft.blocks
+    draft.report(made_worse(_warning_instead_of_raising(draft.rules), before, asked, facts))
+    return draft.decide()
+
+
+def _without_limits(blocks: Sequence[Block], refilled: dict[str | None, LimitRange]) -> Sequence[Block]:
+    return with_values(blocks, "limits", CPU, dict.fromkeys(refilled))
+
+
+def _warning_instead_of_raising(rules: Rules) -> Rules:
+    if rules.memory_limit.equals_request != "raiseRequest":
+        return rules
+    return rules.model_copy(update={"memory_limit": rules.memory_limit.model_copy(update={"equals_request": "warn"})})

@@ -1,0 +1,39 @@
+"""Memory cannot be taken back the way CPU can, so it does need a limit."""
+
+from collections.abc import Iterator, Sequence
+
+from qosgate.engine.facts import Facts
+from qosgate.engine.reasons import Reason
+from qosgate.engine.rules.results import Proposal, Violation, missing
+from qosgate.kube.blocks import Block, containers_without
+from qosgate.kube.pod import MEMORY
+from qosgate.policy.schema import MemoryLimitRule
+
+
+def propose(settings: MemoryLimitRule, blocks: Sequence[Block]) -> Iterator[Proposal]:
+    # Raising comes first: it lowers the pod's limit-to-request ratio, which can make room for a new limit.
+    if settings.equals_request == "raiseRequest":
+        raised = {block.name: block.limits[MEMORY] for block in _unequal(blocks)}
+        yield Proposal("equalsRequest", "requests", MEMORY, raised)
+    if settings.missing == "fromRequest":
+        unlimited = containers_without(blocks, "limits", MEMORY)
+        added = {block.name: request for block in unlimited if (request := block.requests.get(MEMORY))}
+        yield Proposal("missing", "limits", MEMORY, added)
+
+
+def check(settings: MemoryLimitRule, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
+    if settings.equals_request in ("warn", "deny"):
+        for block in _unequal(blocks):
+            request, limit = block.requests[MEMORY], block.limits[MEMORY]
+            explanation = Reason.UNEQUAL.explain(request=request, limit=limit)
+            yield Violation("equalsRequest", settings.equals_request, block, explanation, MEMORY, limit - request)
+    if settings.missing != "ignore":
+        for block in containers_without(blocks, "limits", MEMORY):
+            if settings.missing != "fromRequest":
+                yield missing("missing", settings.missing, block, "limits", MEMORY)
+            elif not block.requests.get(MEMORY):
+                yield missing("missing", "warn", block, "limits", MEMORY)
+
+
+def _unequal(blocks: Sequence[Block]) -> list[Block]:
+    return [block for block in blocks if (limit := block.limits.get(MEMORY)) and limit != block.requests[MEMORY]]

@@ -1,0 +1,30 @@
+"""Only some QoS classes may be allowed."""
+
+from collections.abc import Iterator, Sequence
+
+from qosgate.engine.facts import Facts
+from qosgate.engine.reasons import Reason
+from qosgate.engine.rules.results import Violation
+from qosgate.kube.blocks import Block, pod_level
+from qosgate.kube.qos import deciding_block, qos_class
+from qosgate.policy.schema import QosRule
+
+_HOW_TO_BECOME = {
+    "Burstable": "set a request, and do not make every request equal to its limit",
+    "Guaranteed": "give every container CPU and memory limits equal to its requests",
+    "BestEffort": "remove all CPU and memory requests and limits",
+}
+
+
+def check(settings: QosRule, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
+    if (whole := pod_level(blocks)) is not None and not whole.requests:
+        yield Violation(None, "warn", whole, Reason.EMPTY_POD_RESOURCES.explain())
+    if (actual := qos_class(blocks)) not in settings.allowed:
+        cause = deciding_block(blocks)
+        explanation = Reason.CLASS_NOT_ALLOWED.explain(
+            qos=actual,
+            cause=f" because of {cause.title}" if cause else "",
+            allowed=" or ".join(settings.allowed),
+            how=next(how for qos, how in _HOW_TO_BECOME.items() if qos in settings.allowed),
+        )
+        yield Violation("allowed", settings.action, None, explanation)

@@ -1,0 +1,1 @@
+"""JSON, YAML and printable text, as Kubernetes and terminals read them."""

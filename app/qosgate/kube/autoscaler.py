@@ -1,0 +1,73 @@
+"""A HorizontalPodAutoscaler: what it scales, and on which resources."""
+
+import msgspec
+
+from qosgate.kube.blocks import Block
+from qosgate.kube.pod import CPU, ApiStruct, Identity
+from qosgate.kube.quantity import Quantity
+
+
+class MetricTarget(ApiStruct):
+    average_utilization: int | None = None
+    average_value: Quantity | None = None
+
+
+class ResourceMetric(ApiStruct):
+    name: str
+    target: MetricTarget
+    container: str = ""
+
+    def reads(self, block: Block) -> bool:
+        """Whether the block's request is part of what the use is divided by."""
+        if self.container:
+            return block.name == self.container
+        return block.role != "init container"
+
+
+class Metric(ApiStruct):
+    type: str = ""
+    resource: ResourceMetric | None = None
+    container_resource: ResourceMetric | None = None
+
+
+class ScaleTarget(ApiStruct):
+    kind: str = ""
+    name: str = ""
+
+
+class ScalingPolicy(ApiStruct):
+    type: str
+    value: int
+
+
+class ScalingRules(ApiStruct):
+    select_policy: str = "Max"
+    policies: tuple[ScalingPolicy, ...] = ()
+    tolerance: Quantity | None = None
+
+
+class Behavior(ApiStruct):
+    scale_up: ScalingRules | None = None
+    scale_down: ScalingRules | None = None
+
+
+class AutoscalerSpec(ApiStruct):
+    scale_target_ref: ScaleTarget
+    min_replicas: int = 1
+    max_replicas: int = 1
+    metrics: tuple[Metric, ...] = ()
+    behavior: Behavior | None = None
+    v1_cpu_target: int = msgspec.field(default=80, name="targetCPUUtilizationPercentage")
+
+
+class Autoscaler(ApiStruct):
+    metadata: Identity
+    spec: AutoscalerSpec
+
+    def scales(self, kind: str, name: str) -> bool:
+        return self.spec.scale_target_ref == ScaleTarget(kind, name)
+
+    def resource_metrics(self) -> list[ResourceMetric]:
+        if not self.spec.metrics:
+            return [ResourceMetric(CPU, MetricTarget(self.spec.v1_cpu_target))]
+        return [found for each in self.spec.metrics if (found := each.resource or each.container_resource)]

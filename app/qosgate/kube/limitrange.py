@@ -1,0 +1,95 @@
+"""What the API server's LimitRanger does to a pod."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from qosgate.kube.blocks import Block, pod_total
+from qosgate.kube.pod import ApiStruct, Identity, ResourceList
+
+
+class LimitRangeItem(ApiStruct):
+    type: str = ""
+    min: ResourceList = {}
+    max: ResourceList = {}
+    default: ResourceList = {}
+    default_request: ResourceList = {}
+    max_limit_request_ratio: ResourceList = {}
+
+    def refusing_key(self, resource: str, request: int | None, limit: int | None) -> str | None:
+        least, most = self.min.get(resource), self.max.get(resource)
+        ratio = self.max_limit_request_ratio.get(resource)
+        if least is not None and (request is None or request < least or (limit is not None and limit < least)):
+            return "min"
+        if most is not None and (limit is None or max(limit, request or 0) > most):
+            return "max"
+        # In floating point, as the server does it: the two disagree at the boundary.
+        if ratio is not None and (not request or not limit or limit / request * 1000 > ratio):
+            return "maxLimitRequestRatio"
+        return None
+
+
+class LimitRangeSpec(ApiStruct):
+    limits: tuple[LimitRangeItem, ...] | None = None
+
+    def __post_init__(self) -> None:
+        # There is at most one item of each of these types, and no bound on the others.
+        self.limits = tuple(item for item in self.limits or () if item.type in ("Container", "Pod"))
+
+
+class LimitRange(ApiStruct):
+    metadata: Identity
+    spec: LimitRangeSpec = msgspec.field(default_factory=LimitRangeSpec)
+
+    def items(self, kind: str) -> list[LimitRangeItem]:
+        return [item for item in self.spec.limits or () if item.type == kind]
+
+    def keys_needing_limit(self, resource: str) -> list[str]:
+        """The keys under which a pod with no limit is rejected."""
+        items = self.items("Container") + self.items("Pod")
+        keys = ["max"] if any(resource in item.max for item in items) else []
+        if any(resource in item.max_limit_request_ratio for item in items):
+            keys.append("maxLimitRequestRatio")
+        return keys
+
+    def has_default_limit(self, resource: str) -> bool:
+        return any(resource in item.default for item in self.items("Container"))
+
+    def refusing_key(self, blocks: Sequence[Block], resource: str) -> str | None:
+        for item in self.items("Container"):
+            for block in blocks:
+                request, limit = block.requests.get(resource), block.limits.get(resource)
+                if block.container and (key := item.refusing_key(resource, request, limit)):
+                    return key
+        for item in self.items("Pod"):
+            totals = pod_total(blocks, "requests", resource), pod_total(blocks, "limits", resource)
+            if key := item.refusing_key(resource, *totals):
+                return key
+        return None
+
+
+def supplier_of_limit(block: Block, resource: str, limit_ranges: Iterable[LimitRange]) -> LimitRange | None:
+    """The LimitRange whose default the block's limit is. An author who wrote the same value looks no different."""
+    limit = block.limits.get(resource)
+    for limit_range in limit_ranges if limit else ():
+        if any(
+            (item.default.get(resource) or item.max.get(resource)) == limit for item in limit_range.items("Container")
+        ):
+            return limit_range
+    return None
+
+
+def with_defaults(blocks: list[Block], limit_ranges: Iterable[LimitRange]) -> list[Block]:
+    for limit_range in limit_ranges:
+        for item in limit_range.items("Container"):
+            # A stored item is already completed in this way, but one from a file is not.
+            limits = {**item.max, **item.default}
+            requests = {**item.min, **limits, **item.default_request}
+            blocks = [
+                replace(block, limits=limits | block.limits, requests=requests | block.requests)
+                if block.container
+                else block
+                for block in blocks
+            ]
+    return blocks

@@ -1,0 +1,184 @@
+"""The fields of a Pod that qosgate reads. All others are skipped unparsed, and no patch touches them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from qosgate.formats.json import Content, at_any_depth
+from qosgate.kube.quantity import Quantity, decode_quantity
+
+T = TypeVar("T")
+
+CPU = "cpu"
+MEMORY = "memory"
+COMPUTE_RESOURCES = (CPU, MEMORY)
+
+ResourceList = dict[str, Quantity]
+
+
+class ApiStruct(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """Part of a Kubernetes object."""
+
+
+class Identity(ApiStruct):
+    """As much metadata as a cached object needs."""
+
+    name: str = ""
+    namespace: str = ""
+
+
+class OwnerReference(ApiStruct):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    controller: bool = False
+
+    @property
+    def group_kind(self) -> str:
+        group = self.api_version.rpartition("/")[0]
+        return f"{self.kind}.{group}" if group else self.kind
+
+
+class Metadata(Identity):
+    generate_name: str = ""
+    creation_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[OwnerReference] = []
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class Resources(ApiStruct):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+
+class ResourceFieldRef(ApiStruct):
+    resource: str = ""
+    container_name: str = ""
+    divisor: Quantity | None = None
+
+
+class ValueSource(ApiStruct):
+    """An env entry's `valueFrom`, or one file of a downward API volume."""
+
+    resource_field_ref: ResourceFieldRef | None = None
+
+    @property
+    def cpu_limit_ref(self) -> ResourceFieldRef | None:
+        ref = self.resource_field_ref
+        return ref if ref is not None and ref.resource == "limits.cpu" else None
+
+
+class EnvVar(ApiStruct):
+    name: str
+    value: str = ""
+    value_from: ValueSource | None = None
+
+
+class Container(ApiStruct):
+    name: str
+    image: str = ""
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: tuple[EnvVar, ...] = ()
+    env_from: tuple[ApiStruct, ...] = ()
+    resources: Resources | None = None
+    restart_policy: str = ""
+
+
+class DownwardApi(ApiStruct):
+    items: tuple[ValueSource, ...] = ()
+
+
+class Projection(ApiStruct):
+    downward_api: DownwardApi | None = msgspec.field(default=None, name="downwardAPI")
+
+
+class Projected(ApiStruct):
+    sources: tuple[Projection, ...] | None = None
+
+
+class Volume(Projection):
+    name: str = ""
+    projected: Projected | None = None
+
+
+class AffinityTerm(ApiStruct):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: ApiStruct | None = None
+
+
+class WeightedAffinityTerm(ApiStruct):
+    pod_affinity_term: AffinityTerm = msgspec.field(default_factory=AffinityTerm)
+
+
+class PodAffinity(ApiStruct):
+    required_during_scheduling_ignored_during_execution: tuple[AffinityTerm, ...] = ()
+    preferred_during_scheduling_ignored_during_execution: tuple[WeightedAffinityTerm, ...] = ()
+
+
+class Affinity(ApiStruct):
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class PodOs(ApiStruct):
+    name: str = ""
+
+
+class PodSpec(ApiStruct):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    volumes: tuple[Volume, ...] = ()
+    os: PodOs | None = None
+    node_selector: dict[str, str] = {}
+    runtime_class_name: str = ""
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
+    affinity: Affinity | None = None
+
+    @property
+    def container_count(self) -> int:
+        return len(self.containers) + len(self.init_containers)
+
+
+class PodStatus(ApiStruct):
+    qos_class: str = ""
+
+
+class Pod(ApiStruct):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus | None = None
+
+
+def json_decoder(shape: type[T]) -> Callable[[Content], T]:
+    return at_any_depth(msgspec.json.Decoder(shape, dec_hook=decode_quantity).decode)
+
+
+def from_builtins(value: object, shape: type[T]) -> T:
+    return msgspec.convert(without_nulls(value), shape, dec_hook=decode_quantity)
+
+
+def without_nulls(value: Any, parent: str = "") -> Any:
+    """Read nulls as the API server does: an unset field, but a zero quantity or an empty string."""
+    if isinstance(value, list):
+        return ["" if item is None and parent in ("command", "args") else without_nulls(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if parent in _ZERO_VALUES:
+        return {key: _ZERO_VALUES[parent] if item is None else item for key, item in value.items()}
+    # managedFields is never read, and is the one place where an object can be nested without bound.
+    return {key: without_nulls(item, key) for key, item in value.items() if item is not None and key != "managedFields"}
+
+
+_ZERO_VALUES = {"requests": "0", "limits": "0", "hard": "0", "labels": "", "annotations": ""}

@@ -1,0 +1,161 @@
+"""One workload in depth."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from qosgate.engine.changes import EnvChange
+from qosgate.engine.decision import Decision
+from qosgate.formats.text import printable, quoted
+from qosgate.formats.yaml import dump_inline
+from qosgate.kube.blocks import Block
+from qosgate.kube.cgroup import cfs_quota_microseconds, cpu_limit_in_effect, cpu_shares, oom_score_adjustments
+from qosgate.kube.pod import CPU
+from qosgate.kube.qos import deciding_block, qos_class
+from qosgate.kube.quantity import UNIT, Quantity
+from qosgate.manifests.results import CheckResult
+from qosgate.output.check import workload_json
+from qosgate.output.terminal import bold, finding_line
+from qosgate.preview.workload import Preview
+
+
+def explain_text(result: CheckResult, node_memory: Quantity) -> list[str]:
+    return [line for each in result.previews for line in ("", *_workload_text(each, node_memory))][1:]
+
+
+def explain_json(result: CheckResult, node_memory: Quantity) -> dict[str, Any]:
+    workloads = [_workload_json(each, node_memory) for each in result.previews]
+    return {"version": 1, "workloads": workloads, "unread": result.unread}
+
+
+def _workload_text(preview: Preview, node_memory: Quantity) -> list[str]:
+    workload, decision = preview.workload, preview.decision
+    where = f" ({workload.file}:{workload.line})" if workload.file else ""
+    lines = [bold(f"{workload}{where}"), "", bold("QoS class"), printable(f"  now       {_why_class(decision.before)}")]
+    if decision.changes:
+        lines.append(printable(f"  enforced  {_why_class(decision.after)}"))
+    for block, numbers in _numbers(preview, node_memory):
+        lines += ["", bold(block.title[0].upper() + block.title[1:]), *_in_words(block, numbers, node_memory)]
+    lines += ["", bold("Policy"), *map(printable, _policy(decision)), "", bold("Findings, if enforced")]
+    for finding in preview.findings:
+        lines.append(finding_line(finding, "  "))
+        if finding.setting:
+            lines.append(printable(f"          decided by {_setting(decision, finding.setting)}"))
+    if not preview.findings:
+        lines.append("  none")
+    if decision.changes:
+        lines += ["", bold("Diff"), *(f"  {printable(line)}" for line in _diff(decision))]
+    return lines
+
+
+def _workload_json(preview: Preview, node_memory: Quantity) -> dict[str, Any]:
+    policy, deciding = preview.decision.policy, deciding_block(preview.decision.before)
+    return workload_json(preview) | {
+        "qosDecidedBy": deciding and deciding.title,
+        "containers": [{"name": block.name, **numbers} for block, numbers in _numbers(preview, node_memory)],
+        "overrides": [each.name for each in policy.overrides],
+        "exemptions": [each.name for each in policy.exemptions],
+    }
+
+
+def _why_class(blocks: Sequence[Block]) -> str:
+    qos, block = qos_class(blocks), deciding_block(blocks)
+    if block is None:
+        return f"{qos}: " + ("every request equals its limit" if qos == "Guaranteed" else "nothing is requested")
+    pairs = ", ".join(
+        f"{resource} request {block.requests.get(resource) or 'none'} and limit {block.limits.get(resource) or 'none'}"
+        for resource in ("cpu", "memory")
+    )
+    return f"{qos}, decided by {block.title}: {pairs}"
+
+
+def _numbers(preview: Preview, node_memory: Quantity) -> Iterator[tuple[Block, dict[str, list[Any]]]]:
+    """Each container's values as [now, enforced]."""
+    stages = preview.decision.before, preview.decision.after
+    scores = [
+        oom_score_adjustments(blocks, preview.workload.pod.spec.priority_class_name, node_memory) for blocks in stages
+    ]
+    for pair in zip(*stages, strict=True):
+        if pair[1].container:
+            limits = [cpu_limit_in_effect(block, blocks) for block, blocks in zip(pair, stages, strict=True)]
+            yield (
+                pair[1],
+                {
+                    "cpuShares": [cpu_shares(block) for block in pair],
+                    "cfsQuotaMicroseconds": [limit and cfs_quota_microseconds(limit) for limit in limits],
+                    "oomScoreAdj": [stage[block] for block, stage in zip(pair, scores, strict=True)],
+                },
+            )
+
+
+def _in_words(block: Block, numbers: dict[str, list[Any]], node_memory: Quantity) -> list[str]:
+    def shown(now: object, enforced: object) -> str:
+        return str(now) if now == enforced else f"{now} -> {enforced}"
+
+    request, (quota, quota_after) = block.requests.get(CPU), numbers["cfsQuotaMicroseconds"]
+    share = (
+        f"on a busy node it is guaranteed {request / UNIT:g} cores"
+        if request
+        else "on a busy node it gets almost nothing"
+    )
+    if quota is None:
+        freezing = "it is never throttled, and may use any idle core"
+    else:
+        freezing = f"once its threads have run {quota / 1000:g} ms in a period, it is throttled, even on an idle node"
+        freezing += "" if quota_after else "; enforcing ends that"
+    quotas = [f"{each / 1000:g} ms per 100 ms" if each else "none" for each in (quota, quota_after)]
+    return [
+        f"  CPU shares  {shown(*numbers['cpuShares'])}: {share}",
+        f"  CFS quota   {shown(*quotas)}: {freezing}",
+        f"  OOM score   {shown(*numbers['oomScoreAdj'])} on a {node_memory} node: the highest is killed first",
+    ]
+
+
+def _policy(decision: Decision) -> list[str]:
+    policy = decision.policy
+    exemptions = [f"{quoted(each.name)} (waives {', '.join(each.rules)})" for each in policy.exemptions]
+    exemptions += [f"{quoted(each.name)} (expired on {each.expires})" for each in policy.expired]
+    return [
+        f"  mode        {policy.mode}",
+        f"  overrides   {', '.join(quoted(each.name) for each in policy.overrides) or 'none match'}",
+        f"  exemptions  {', '.join(exemptions) or 'none match'}",
+    ]
+
+
+def _setting(decision: Decision, setting: str) -> str:
+    """With its value, and the last override that mentions it."""
+    if not setting.startswith("rules."):
+        return setting
+    value: Any = decision.policy.rules.model_dump(mode="json", by_alias=True)
+    mentions = [
+        (override.name, override.rules) for override in decision.policy.overrides if "rules" in override.settings
+    ]
+    for key in setting.split(".")[1:]:
+        value = value[key]
+        mentions = [(name, part and part[key]) for name, part in mentions if part is None or key in part]
+    origin = f", from the override {quoted(mentions[-1][0])}" if mentions else ""
+    return f"{setting}: {dump_inline(value)}{origin}"
+
+
+def _diff(decision: Decision) -> Iterator[str]:
+    pins: dict[str | None, list[EnvChange]] = {}
+    for change in decision.changes:
+        if isinstance(change, EnvChange):
+            pins.setdefault(change.block.name, []).append(change)
+    for old, new in zip(decision.before, decision.after, strict=True):
+        # The team's part of a value is left out: it may be secret.
+        old_env = {
+            pin.name: "(reads limits.cpu)" if pin.resolved else "..."
+            for pin in pins.get(new.name, ())
+            if pin.index is not None
+        }
+        new_env = {pin.name: f"{pin.prefix}..." if pin.prefix else pin.value for pin in pins.get(new.name, ())}
+        old_lines, new_lines = _outline(old, old_env), _outline(new, new_env)
+        if old_lines != new_lines:
+            yield f"  {new.title}"
+            yield from (line for line in difflib.ndiff(old_lines, new_lines) if not line.startswith("?"))
+
+
+def _outline(block: Block, env: dict[str, str]) -> list[str]:
+    parts: dict[str, Mapping[str, object]] = {"requests": block.requests, "limits": block.limits, "env": env}
+    return [f"  {part}.{key}: {values[key]}" for part, values in parts.items() for key in sorted(values)]

@@ -1,0 +1,48 @@
+"""SARIF 2.1.0, for code scanning."""
+
+import re
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from qosgate.manifests.results import CheckResult
+
+_LEVELS = {"denied": "error", "changed": "warning", "warned": "warning", "kept": "note"}
+
+
+def check_sarif(checked: CheckResult) -> dict[str, Any]:
+    results = [
+        _result(
+            f"{finding.rule}/{finding.reason.code}",
+            _LEVELS[finding.outcome],
+            f"{each.workload}, if enforced: {finding.message}",
+            each.workload.file or "",
+            each.workload.line,
+        )
+        for each in checked.previews
+        for finding in each.findings
+        if finding.outcome in _LEVELS
+    ]
+    results += [_result("input/unread", "error", each.message, each.file, each.line) for each in checked.unread]
+    rules = [
+        {"id": rule, "shortDescription": {"text": rule.replace("/", ": ")}}
+        for rule in sorted({result["ruleId"] for result in results})
+    ]
+    run = {
+        "tool": {"driver": {"name": "qosgate", "version": version("qosgate"), "rules": rules}},
+        "invocations": [{"executionSuccessful": not checked.unread}],
+        "results": results,
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _result(rule: str, level: str, message: str, file: str, line: int | None) -> dict[str, Any]:
+    path = Path(file)
+    location = {
+        "artifactLocation": {"uri": path.as_uri() if path.is_absolute() else quote(path.as_posix())},
+        "region": {"startLine": line or 1},
+    }
+    # In a message, square brackets would make a link and braces a placeholder.
+    text = re.sub(r"[{}]", r"\g<0>\g<0>", re.sub(r"[\\\[\]]", r"\\\g<0>", message))
+    return {"ruleId": rule, "level": level, "message": {"text": text}, "locations": [{"physicalLocation": location}]}

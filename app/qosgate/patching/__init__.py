@@ -1,0 +1,1 @@
+"""A decision written out: edits, the JSON Patch, the record, and applying a patched pod again."""

@@ -1,0 +1,78 @@
+"""The annotation qosgate.io/changes: what a pod held before it was patched.
+
+Anybody can write or erase it, so it is read defensively, and it explains but never grants.
+It holds no env value, since annotations travel to logs and metrics where env does not.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import msgspec
+
+from qosgate.engine.changes import Change, ResourceChange
+from qosgate.kube.blocks import Block, Section
+from qosgate.kube.pod import Pod, ResourceFieldRef, json_decoder
+from qosgate.kube.quantity import Quantity
+
+RECORD_ANNOTATION = "qosgate.io/changes"
+
+OldValues = dict[str, Quantity | None]
+
+
+class EnvRecord(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """With neither field, the variable was added."""
+
+    prefix: str = ""
+    resource_field_ref: ResourceFieldRef | None = None
+
+
+class BlockRecord(msgspec.Struct, omit_defaults=True, gc=False):
+    """Null stands for a value that was not there."""
+
+    requests: OldValues = {}
+    limits: OldValues = {}
+    env: dict[str, EnvRecord] = {}
+
+    def old_values(self) -> Iterator[tuple[Section, str, Quantity | None]]:
+        for resource, value in self.requests.items():
+            yield "requests", resource, value
+        for resource, value in self.limits.items():
+            yield "limits", resource, value
+
+
+class Record(msgspec.Struct, omit_defaults=True, gc=False):
+    version: Literal[1]
+    containers: dict[str, BlockRecord] = {}
+    pod: BlockRecord | None = None
+
+    def entry(self, block: Block) -> BlockRecord | None:
+        return self.containers.get(block.container.name) if block.container else self.pod
+
+    def add(self, changes: Iterable[Change]) -> None:
+        """The first write wins: when called again, the webhook sees other webhooks' values, not the author's."""
+        for change in changes:
+            if (name := change.block.name) is None:
+                entry = self.pod = self.pod or BlockRecord()
+            else:
+                entry = self.containers.get(name) or self.containers.setdefault(name, BlockRecord())
+            if isinstance(change, ResourceChange):
+                values = entry.requests if change.section == "requests" else entry.limits
+                values.setdefault(change.resource, change.old)
+            else:
+                entry.env.setdefault(change.name, EnvRecord(change.prefix, change.resolved))
+
+    def text(self) -> str:
+        return _ENCODER.encode(self).decode()
+
+
+_decode = json_decoder(Record)
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda quantity: quantity.text)
+
+
+def read_record(pod: Pod) -> Record | None:
+    if (text := pod.metadata.annotations.get(RECORD_ANNOTATION)) is None:
+        return None
+    try:
+        return _decode(text.encode())
+    except msgspec.DecodeError:
+        return None

@@ -1,0 +1,72 @@
+"""Reads a patched pod backwards, with the help of its record."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from qosgate.engine.changes import EnvChange
+from qosgate.engine.decision import Decision
+from qosgate.engine.hindsight import with_earlier_changes
+from qosgate.kube.blocks import Block
+from qosgate.kube.pod import Container, EnvVar, Pod, Resources, ValueSource
+from qosgate.patching.record import BlockRecord, Record
+
+
+def as_submitted(pod: Pod, record: Record) -> Pod:
+    """The pod with the recorded changes undone."""
+
+    def undo(container: Container) -> Container:
+        if (entry := record.containers.get(container.name)) is None:
+            return container
+        return replace(container, resources=_old_resources(container.resources, entry), env=old_env(container, entry))
+
+    spec = replace(
+        pod.spec,
+        containers=tuple(map(undo, pod.spec.containers)),
+        init_containers=tuple(map(undo, pod.spec.init_containers)),
+    )
+    if spec.resources is not None and record.pod is not None:
+        spec.resources = _old_resources(spec.resources, record.pod)
+    return replace(pod, spec=spec)
+
+
+def with_recorded_changes(decision: Decision, record: Record) -> Decision:
+    """Add what the mutating call did to the decision about the pod that it left."""
+    submitted, pins = [], list[EnvChange]()
+    for block in decision.before:
+        if entry := record.entry(block):
+            pins += _recorded_pins(block, entry)
+            for section, resource, value in entry.old_values():
+                block = block.with_value(section, resource, value)
+        submitted.append(block)
+    return with_earlier_changes(decision, submitted, pins)
+
+
+def old_env(container: Container, entry: BlockRecord) -> tuple[EnvVar, ...]:
+    env = []
+    for variable in container.env:
+        if (change := entry.env.get(variable.name)) is None:
+            env.append(variable)
+        elif change.resource_field_ref:
+            env.append(EnvVar(variable.name, value_from=ValueSource(change.resource_field_ref)))
+        elif change.prefix:
+            env.append(replace(variable, value=variable.value.removeprefix(change.prefix)))
+    return tuple(env)
+
+
+def _recorded_pins(block: Block, entry: BlockRecord) -> Iterator[EnvChange]:
+    if block.container and entry.env:
+        values = {variable.name: variable.value for variable in block.container.env}
+        for name, pin in entry.env.items():
+            if name in values:
+                yield EnvChange(block, name, values[name], prefix=pin.prefix)
+
+
+def _old_resources(resources: Resources | None, entry: BlockRecord) -> Resources:
+    old = Resources({**resources.requests}, {**resources.limits}) if resources else Resources()
+    for section, resource, value in entry.old_values():
+        if value is None:
+            getattr(old, section).pop(resource, None)
+        else:
+            getattr(old, section)[resource] = value
+    return old

@@ -1,0 +1,1 @@
+"""Decisions as the commands show them: for one workload, and summed over a cluster."""

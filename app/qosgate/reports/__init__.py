@@ -1,1 +1,0 @@
-"""Each format is one function from a result to text."""

@@ -1,0 +1,66 @@
+"""Gives a review's handler the policy and the cluster's facts, and logs and counts what it decides."""
+
+import asyncio
+from concurrent.futures import Executor
+from datetime import UTC, datetime
+
+import msgspec
+import structlog
+
+from qosgate.cluster.cache import ClusterCache
+from qosgate.engine.facts import empty_namespace
+from qosgate.kube.workloads import workload_of
+from qosgate.server.metrics import Metrics
+from qosgate.server.policy_store import PolicyStore
+from qosgate.webhook.answer import Answer
+from qosgate.webhook.handler import Context, Report
+from qosgate.webhook.review import Review
+from qosgate.webhook.routing import handler_for
+
+log = structlog.get_logger()
+
+
+class Admission:
+    def __init__(self, policies: PolicyStore, cluster: ClusterCache | None, metrics: Metrics) -> None:
+        self._policies = policies
+        self._cluster = cluster
+        self._metrics = metrics
+
+    async def answer(self, endpoint: str, review: Review, worker: Executor | None) -> Answer:
+        """With a `worker`, the handler runs there, so that other reviews go on."""
+        namespace = review.namespace
+        if self._cluster is not None and not self._cluster.knows(namespace):
+            await self._cluster.wait_for(namespace)
+        facts = empty_namespace(namespace) if self._cluster is None else self._cluster.facts(namespace)
+        context = Context(self._policies.policy, self._policies.configmap, facts, datetime.now(UTC))
+        if worker is None:
+            return self._handle(endpoint, review, context)
+        return await asyncio.get_running_loop().run_in_executor(worker, self._handle, endpoint, review, context)
+
+    def _handle(self, endpoint: str, review: Review, context: Context) -> Answer:
+        result = handler_for(endpoint, review.request)(review, context)
+        if result.report is not None:
+            self._report(review, context, result.report, result.answer)
+        return result.answer
+
+    def _report(self, review: Review, context: Context, report: Report, answer: Answer) -> None:
+        request, metadata, decision = review.request, review.pod.metadata, report.decision
+        log.info(
+            "pod judged",
+            uid=request.uid,
+            operation=request.sub_resource or "create",
+            namespace=context.facts.namespace,
+            pod=metadata.name or metadata.generate_name,
+            workload="/".join(workload_of(metadata)),
+            dryRun=request.dry_run,
+            mode=decision.mode,
+            verdict=report.verdict,
+            allowed=answer.allowed,
+            qosBefore=decision.qos_before,
+            qosAfter=decision.qos_after,
+            policy=context.policy.hash,
+            overrides=[override.name for override in decision.policy.overrides],
+            findings=msgspec.Raw(report.findings_json),
+        )
+        if not request.dry_run:
+            self._metrics.count_decision(context.facts.namespace, decision, is_new_pod=request.operation == "CREATE")

@@ -1,0 +1,129 @@
+"""Each reason for keeping a CPU limit, and the change that releases it."""
+
+import pytest
+
+from tests.builders import container, decide, limit_range, owned_by, patched, pod, quota, reasons, resources
+
+FRACTIONAL = pod(container(cpu="500m/0.5", memory="1Gi/1024Mi"))
+WHOLE = pod(container(cpu="1000m/1", memory="1Gi/1024Mi"))
+HALF, ONE = container("half", "/500m", "/1Gi"), container("one", "/1", "/1Gi")
+OPERATED = pod(metadata=owned_by("postgresql.cnpg.io/v1", "Cluster", "orders"))
+OPTED_OUT = pod(metadata={"annotations": {"qosgate.io/keep-cpu-limit": "load\ntest"}})
+LIMIT_FILE = {"items": [{"path": "cpu", "resourceFieldRef": {"containerName": "app", "resource": "limits.cpu"}}]}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "rule", "objects", "reason", "names"),
+    [
+        (FRACTIONAL, "", [], "guaranteed", 'to "removeFractional"'),
+        (FRACTIONAL, "guaranteed: removeFractional", [], None, ""),
+        (WHOLE, "guaranteed: removeFractional", [], "guaranteed", "exclusive cores"),
+        (WHOLE, "guaranteed: remove", [], None, ""),
+        (pod(*WHOLE["spec"]["containers"], resources={}), "", [], "guaranteed", ""),
+        (pod(), "", [limit_range(default={"cpu": "1"})], "limit-range", '"ranges" would give'),
+        (pod(), "", [limit_range("Pod", max={"cpu": "1"})], "limit-range", "max.cpu"),
+        (pod(), "", [limit_range(maxLimitRequestRatio={"cpu": "4"})], "limit-range", "maxLimitRequestRatio.cpu"),
+        (pod(), "", [limit_range(min={"cpu": "1m"}, defaultRequest={"cpu": "1"}, max={"memory": "1Gi"})], None, ""),
+        (pod(), "", [quota("limits.cpu")], "quota", 'ResourceQuota "budget"'),
+        (pod(), "", [quota("pods") | {"status": {"hard": {"limits.cpu": "1"}}}], "quota", "Remove limits.cpu"),
+        (pod(), "", [quota("limits.cpu", scopes=["FromTheFuture"])], "quota", ""),
+        (pod(), "", [quota("limits.cpu", scopes=["Terminating"]), quota("cpu", "limits.memory")], None, ""),
+        (pod(), "", [quota("limits.cpu", scopes=["NotBestEffort"])], "quota", ""),
+        (pod(), "", [quota("limits.cpu", name="a"), quota("limits.cpu", name="b")], "quota", '"a" and "b"'),
+        (pod(activeDeadlineSeconds=1), "", [quota("limits.cpu", scopes=["Terminating"])], "quota", ""),
+        (OPERATED, "", [], "owner", '"Cluster.postgresql.cnpg.io" to rules.cpuLimit.owners'),
+        (OPERATED, "owners: [Cluster.postgresql.cnpg.io]", [], None, ""),
+        (pod(metadata=owned_by("apps.kruise.io/v1", "StatefulSet", "x")), "", [], "owner", ""),
+        (pod(metadata=owned_by("v1", "ReplicationController", "x")), "", [], None, ""),
+        (pod(metadata=owned_by("apps/v1", "ReplicaSet", "x")), "", [], None, ""),
+        (pod(metadata=owned_by("apps/v1", "StatefulSet", "x")), "", [], None, ""),
+        (pod(metadata=owned_by("apps/v1", "DaemonSet", "x")), "", [], None, ""),
+        (pod(metadata=owned_by("batch/v1", "Job", "x")), "", [], None, ""),
+        (pod(metadata={"ownerReferences": [{"apiVersion": "db.example/v1", "kind": "Cluster"}]}), "", [], None, ""),
+        (pod(runtimeClassName="kata"), "", [], "runtime-class", '"kata"'),
+        (pod(runtimeClassName="nvidia"), "runtimeClasses: [nvidia]", [], None, ""),
+        (pod(os={"name": "windows"}), "", [], "windows", ""),
+        (pod(nodeSelector={"kubernetes.io/os": "windows"}), "", [], "windows", ""),
+        (pod(nodeSelector={"beta.kubernetes.io/os": "windows"}), "", [], "windows", ""),
+        (pod(os={"name": "linux"}, nodeSelector={"kubernetes.io/os": "linux", "a": "windows"}), "", [], None, ""),
+        (pod(container(cpu="0/1")), "", [], "zero-request", "Set resources.requests.cpu"),
+        (pod(volumes=[{"name": "info", "downwardAPI": LIMIT_FILE}]), "", [], "limit-is-read", 'volume "info"'),
+        (
+            pod(volumes=[{"name": "v", "projected": {"sources": [{"downwardAPI": LIMIT_FILE}]}}]),
+            "",
+            [],
+            "limit-is-read",
+            "",
+        ),
+        (OPTED_OUT, "", [], "opt-out", r'"load\ntest"'),
+        (OPTED_OUT, "allowOptOut: false", [], None, ""),
+    ],
+)
+def test_reason(manifest, rule, objects, reason, names):
+    decision = decide(manifest, f"rules: {{cpuLimit: {{{rule}}}}}", *objects)
+    kept = [(each.reason.code, names in each.message) for each in decision.findings if each.outcome == "kept"]
+    assert kept == ([(reason, True)] if reason else [])
+    assert ("cpu" in decision.after[0].limits) == bool(reason)
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        pytest.param(pod(ONE, HALF), id="first"),
+        pytest.param(pod(HALF, ONE), id="last"),
+        pytest.param(pod(HALF, initContainers=[ONE]), id="init container"),
+        pytest.param(pod(ONE, initContainers=[HALF | {"restartPolicy": "Always"}]), id="after a sidecar"),
+    ],
+)
+def test_whole_cores_anywhere_keep_every_limit_under_remove_fractional(manifest):
+    decision = decide(manifest, "rules: {cpuLimit: {guaranteed: removeFractional}}")
+    assert sorted(reasons(decision, "kept")) == [("half", "guaranteed"), ("one", "guaranteed")]
+    assert all('"one" may' in each.message for each in decision.findings)
+
+
+@pytest.mark.parametrize("fact", ["labels", "limit_ranges", "quotas", "autoscalers"])
+def test_an_unknown_fact_keeps_the_limit_and_adds_no_value(fact):
+    decision = decide(pod(container(memory="")), "rules: {requests: {defaults: {memory: 64Mi}}}", unknown=fact)
+    assert (reasons(decision, "kept"), decision.changes) == ([("app", "cluster-unknown")] * 2, ())
+    assert "the watch is down" in decision.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("manifest", "setting"),
+    [
+        (WHOLE, "rules.cpuLimit.guaranteed"),
+        (OPERATED, "rules.cpuLimit.owners"),
+        (OPTED_OUT, "rules.cpuLimit.allowOptOut"),
+    ],
+)
+def test_a_kept_limit_names_the_key_that_would_let_it_go(manifest, setting):
+    assert [(each.rule, each.setting) for each in decide(manifest).findings] == [("cpuLimit", setting)]
+
+
+def test_every_reason_that_holds_is_given_so_that_one_round_clears_them():
+    assert reasons(decide(WHOLE, "", quota("limits.cpu")), "kept") == [("app", "guaranteed"), ("app", "quota")]
+
+
+def test_opting_out_never_waives_a_denial():
+    assert decide(OPTED_OUT, "rules: {cpuLimit: {action: forbid}}").denials
+
+
+def test_one_containers_reason_keeps_only_its_limit():
+    decision = decide(pod(container(), container("idle", cpu="0/1")))
+    assert ["cpu" in block.limits for block in decision.after] == [False, True]
+
+
+def test_the_limits_that_stay_must_reach_a_limit_ranges_pod_minimum():
+    manifest = pod(container(cpu="1/2"), container("idle", cpu="0/100m"))
+    decision = decide(manifest, "", limit_range("Pod", min={"cpu": "500m"}))
+    assert reasons(decision, "kept") == [("idle", "zero-request"), ("app", "limit-range")]
+
+
+def test_with_a_pod_level_limit_all_go_or_none():
+    spec = patched(pod(container(), container("bare", cpu=""), resources=resources("1/3")))["spec"]
+    assert [each["resources"]["limits"].get("cpu") for each in (*spec["containers"], spec)] == [None] * 3
+    assert {"name": "GOMAXPROCS", "value": "3"} in spec["containers"][1]["env"]
+
+    blocked = pod(container(), container("mq", cpu="", image="rabbitmq:4"), resources=resources("1/3"))
+    assert reasons(decide(blocked), "kept") == [("mq", "limit-is-read"), ("app", "pod-level"), (None, "pod-level")]
+    assert patched(blocked) == blocked

@@ -1,0 +1,56 @@
+"""A tenant chooses the size of a pod and of an autoscaler. Work is counted in calls, which no busy machine changes."""
+
+import sys
+
+import pytest
+
+from qosgate.engine.evaluate import evaluate
+from qosgate.kube.pod import Pod, from_builtins
+from qosgate.policy.loading import load_policy
+from tests.builders import (
+    NOW,
+    autoscaler,
+    container,
+    facts_of,
+    limit_range,
+    limit_ref,
+    owned_by,
+    pod,
+    quota,
+    utilization,
+)
+
+POLICY = b"""
+rules:
+  requests: {defaults: {cpu: 50m}}
+  memoryLimit: {missing: fromRequest, equalsRequest: raiseRequest}
+  bounds: {cpu: {maxRequest: 200m}}
+"""
+OF_API = owned_by("apps/v1", "ReplicaSet", "api-1", labels={"pod-template-hash": "1"})
+
+
+def calls_to_judge(size, objects, **fields):
+    containers = [container(f"c{number}", **fields) for number in range(size)]
+    arguments = from_builtins(pod(*containers, metadata=OF_API), Pod), load_policy(POLICY), facts_of("shop", *objects)
+    calls = []
+    sys.setprofile(lambda *_: calls.append(None))
+    try:
+        decision = evaluate(*arguments, NOW)
+    finally:
+        sys.setprofile(None)
+    assert len(decision.findings) >= size
+    return len(calls)
+
+
+@pytest.mark.parametrize(
+    ("fields", "objects"),
+    [
+        pytest.param({"cpu": ""}, lambda size: [autoscaler(*[utilization("memory", 60)] * size)], id="metrics"),
+        pytest.param({"cpu": ""}, lambda size: [autoscaler(target=f"other-{n}") for n in range(size)], id="scalers"),
+        pytest.param({"env": [limit_ref("CORES", containerName="c0")]}, lambda _: [], id="references"),
+        pytest.param({"memory": "1Gi"}, lambda _: [limit_range("Pod", min={"cpu": "1m"}), quota("cpu")], id="totals"),
+    ],
+)
+def test_ten_times_the_input_is_at_most_ten_times_the_work(fields, objects):
+    small, large = (calls_to_judge(size, objects(size), **fields) for size in (30, 300))
+    assert large < 11 * small
