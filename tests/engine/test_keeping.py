@@ -1,4 +1,4 @@
-"""Each reason for keeping a CPU limit, and the change that releases it."""
+"""Each reason for keeping a CPU limit, and the change that lets the limit go."""
 
 import pytest
 

@@ -47,5 +47,5 @@ def test_other_causes_of_a_rotation(cause):
 @pytest.mark.parametrize("damage", [{"tls.crt": b"junk"}, {"ca.crt": b""}, {"tls.key": issue(NAMES, NOW).key}])
 def test_a_damaged_secret_is_issued_anew(damage):
     old = step({})
-    mended = step({**old, **damage})
-    assert (mended["tls.crt"] != old["tls.crt"], step(mended)) == (True, mended)
+    restored = step({**old, **damage})
+    assert (restored["tls.crt"] != old["tls.crt"], step(restored)) == (True, restored)

@@ -20,7 +20,7 @@ LONG = "a-deployment-with-a-name-that-is-nearly-as-long-as-can"
 
 @pytest.mark.parametrize(("memory_used", "nodes_freed", "held_by"), [(8, 7, "CPU"), (96, 3, "memory")])
 def test_465_cores_with_a_p95_of_120_at_twice_the_peak_free_225(memory_used, nodes_freed, held_by):
-    survey, history = ClusterScan(load_policy(b""), Snapshot(), NOW), History(Window(NOW - timedelta(days=1), NOW))
+    scan, history = ClusterScan(load_policy(b""), Snapshot(), NOW), History(Window(NOW - timedelta(days=1), NOW))
     pods, nodes = [], []
     for number in range(15):
         size = {"allocatable": {"cpu": "32", "memory": "128Gi"}}
@@ -29,10 +29,10 @@ def test_465_cores_with_a_p95_of_120_at_twice_the_peak_free_225(memory_used, nod
             pod(container(cpu="31", memory="100Gi"), name=f"p{number}", nodeName=f"n{number}"), RunningPod
         )
         pods.append((Workload("Deployment", "shop", "api", running), running))
-        survey.add(pods[-1][0])
+        scan.add(pods[-1][0])
         run = Run(memory_peak=memory_used * 2**30, cpu=[2] * 200 + [8] * 88, cpu_points=range(288))
         history.runs["shop", ("Deployment", "api"), "app"][f"p{number}"] = run
-    totals = build_report(survey, pods, nodes, [history], Sizing(1, 0, timedelta(days=1)), [], None).capacity
+    totals = build_report(scan, pods, nodes, [history], Sizing(1, 0, timedelta(days=1)), [], None).capacity
     assert (totals.cpu_requested, totals.cpu_used_p95, totals.cores_freed) == (465, 120, 225)
     assert (totals.pools[0].nodes_freed, totals.pools[0].held_by) == (nodes_freed, held_by)
 

@@ -72,7 +72,7 @@ def test_it_sorts_filters_and_asks_the_network_for_nothing(show, measured):
     assert (page.workloads()[0], page.workloads()[-2:]) == ("shop/search", ["shop/mailer", "shop/thumbnails"])
     page.act("//button[.='Mean CPU']", "click")
     assert (page.workloads()[0], page.workloads()[-2:]) == ("shop/cart", ["shop/mailer", "shop/thumbnails"])
-    page.act("//input", "value", text="API freed")
+    page.act("//input", "value", text="API would")
     assert page.workloads() == ["shop/api"]
 
     events = [json.loads(each["message"])["message"] for each in page.send("/se/log", type="performance")]
