@@ -4,7 +4,7 @@ BIN := .venv/bin
 IMAGE ?= localhost/qosgate:0.1.0
 BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v podman || command -v buildah)
 
-.PHONY: install demo lint test test-fast test-node test-versions bench image schema reasons lock
+.PHONY: install demo lint test test-fast test-node test-runtimes test-versions bench image schema reasons lock
 
 install: .venv/.installed
 
@@ -30,7 +30,14 @@ test-fast: install
 	$(BIN)/pytest -q -m "not process"
 
 test-node: install
+	$(BIN)/python -m testbed.node.runtimes go-1.26
 	testbed/node/run.sh $(BIN)/pytest tests/node
+
+RUNTIMES ?= go-1.23 go-1.26 java-8 java-21 dotnet node joblib erlang
+
+test-runtimes: install
+	$(BIN)/python -m testbed.node.runtimes $(RUNTIMES)
+	QOSGATE_TEST_RUNTIMES="$(RUNTIMES)" testbed/node/run.sh $(BIN)/pytest tests/node -k sizes_itself -rP
 
 test-versions: install
 	for version in 1.29.4 1.33.4; do \

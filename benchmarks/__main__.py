@@ -4,9 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, creates, memory, report, reviews, soak
+from benchmarks import commands, creates, memory, payoff, report, reviews, soak
 
 BENCHMARKS = {
+    "payoff": payoff.run,
     "reviews": reviews.run,
     "creates": creates.run,
     "memory": memory.run,

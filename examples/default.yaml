@@ -17,6 +17,7 @@ rules:
     allowOptOut: true
   runtimes:
     pin: true
+    cgroup: auto
     minimum: 1
     images: []
     unknown: pinAll

@@ -79,7 +79,8 @@ class ControlPlane:
             *("--tls-cert-file", certificate, "--tls-private-key-file", key, "--authorization-mode", "RBAC"),
             *("--token-auth-file", self.directory / "tokens.csv", "--service-cluster-ip-range", "127.96.0.0/24"),
             *("--service-account-key-file", certificate, "--service-account-signing-key-file", key),
-            *("--service-account-issuer", self.url, "--disable-admission-plugins", "ServiceAccount", *self._flags),
+            *("--service-account-issuer", self.url, "--disable-admission-plugins", "ServiceAccount"),
+            *("--allow-privileged", *self._flags),
         ]
         self.api_server = self._stack.enter_context(Process(command, self.directory / "kube-apiserver.log"))
         self.api_server.wait_until(lambda: self.http.get("/readyz").is_success)

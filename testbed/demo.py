@@ -57,7 +57,7 @@ def _play(stage: Stage) -> None:
 
 
 def _show(stage: Stage, name: str, resources: Object) -> None:
-    sent = {"name": "app", "image": "golang:1.25", "resources": resources}
+    sent = {"name": "app", "image": "example.com/app:1", "resources": resources}
     metadata = {"namespace": "default", "name": name}
     admitted = stage.admit({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [sent]}})
     print(f"{name:<11}sent     {_summary(sent)}")
@@ -76,7 +76,7 @@ def _summary(container: Object) -> str:
         for section in ("requests", "limits")
         if (values := container["resources"].get(section))
     ]
-    return " | ".join(parts + [f"env {entry['name']}={entry['value']}" for entry in container.get("env", [])])
+    return " | ".join(parts + [f"shown {mount['subPath']}" for mount in container.get("volumeMounts", [])])
 
 
 @contextmanager

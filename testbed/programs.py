@@ -35,7 +35,10 @@ def program(name: str) -> Path:
         return Path(assets, name)
     if name in _DEBIAN_PACKAGES:
         return Path(shutil.which(name) or _unpack(_DEBIAN_PACKAGES[name]) / "usr/bin" / name)
-    package = _PACKAGES[name]
+    return conda_prefix(_PACKAGES[name]) / "bin" / name.partition("@")[0]
+
+
+def conda_prefix(package: str) -> Path:
     prefix = CACHE / package.replace("=", "-")
     if not (prefix / ".complete").exists():
         print(f"Fetching {package} from conda-forge...", file=sys.stderr)
@@ -44,7 +47,7 @@ def program(name: str) -> Path:
         except Exception as error:  # rattler's errors share no base class.
             raise UnavailableError(f"{package} cannot be had here: {str(error).strip()}") from error
         (prefix / ".complete").touch()
-    return prefix / "bin" / name.partition("@")[0]
+    return prefix
 
 
 def _unpack(package: str) -> Path:

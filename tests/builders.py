@@ -1,6 +1,7 @@
 """Short ways to write Kubernetes objects, and to put them through the engine."""
 
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
@@ -11,10 +12,12 @@ from msgspec.structs import replace
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Snapshot
 from qosgate.engine.findings import Outcome
+from qosgate.engine.fleet import Fleet, Proof
 from qosgate.engine.resize import evaluate_resize
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
+from qosgate.kube.node import Node
 from qosgate.kube.pod import Pod, from_builtins
 from qosgate.kube.quota import Quota
 from qosgate.patching.patch import creation_patch
@@ -25,6 +28,8 @@ ROOT = Path(__file__).parent.parent
 ORACLE = ROOT / "tests" / "oracle"
 NOW = datetime(2027, 1, 15, 12, tzinfo=UTC)
 ENFORCE = "mode: enforce\n"
+CPU_MAX, CFS_QUOTA = "/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"
+PRIVILEGED = {"securityContext": {"privileged": True}}
 
 
 def _keys(value, path=()):
@@ -56,6 +61,27 @@ def pod(*containers, name="web", namespace="shop", metadata=None, **spec):
         "metadata": {"name": name, "namespace": namespace, **(metadata or {})},
         "spec": {"containers": list(containers) or [container()], **spec},
     }
+
+
+# As release 0.1.0 left it. It must open in every later one.
+FIRST_RELEASE_POD = pod(
+    container(
+        cpu="250m",
+        memory="64Mi",
+        env=[
+            {"name": "CORES", "value": "1"},
+            {"name": "JAVA_TOOL_OPTIONS", "value": "-XX:ActiveProcessorCount=1 -ea"},
+            {"name": "GOMAXPROCS", "value": "2"},
+        ],
+    ),
+    metadata={
+        "annotations": {
+            "qosgate.io/changes": '{"version":1,"containers":{"app":{"requests":{"memory":null},'
+            '"limits":{"cpu":"500m"},"env":{"CORES":{"resourceFieldRef":{"resource":"limits.cpu","divisor":"0"}},'
+            '"GOMAXPROCS":{},"JAVA_TOOL_OPTIONS":{"prefix":"-XX:ActiveProcessorCount=1 "}}}}}'
+        }
+    },
+)
 
 
 def owned_by(api_version, kind, name, **metadata):
@@ -118,10 +144,27 @@ def review(manifest, operation="CREATE", **request):
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
 
 
+def node(name, state="v2", *taints, enforces=True, **labels):
+    """A kind of its own, with what its probe found. A taint is "key=value:Effect"."""
+    parts = [re.split("[=:]", taint) for taint in taints]
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"taints": [dict(zip(("key", "value", "effect"), each, strict=True)) for each in parts]},
+        "status": {"nodeInfo": {"osImage": name, "operatingSystem": "windows" if state == "windows" else "linux"}},
+        "proof": state and Proof(state, enforces, "as found"),
+    }
+
+
 def facts_of(name, *objects, labels=None):
+    """With nodes among the objects, there are probes to ask."""
+    nodes = [(from_builtins(each, Node), each["proof"]) for each in objects if each["kind"] == "Node"]
+    fleet = Fleet([each for each, _ in nodes], {each.kind: proof for each, proof in nodes if proof}) if nodes else None
     shapes = {"LimitRange": LimitRange, "ResourceQuota": Quota, "HorizontalPodAutoscaler": Autoscaler}
     namespace = from_builtins({"metadata": {"name": name, "labels": labels or {}}}, Namespace)
-    return Snapshot([namespace, *(from_builtins(each, shapes[each["kind"]]) for each in objects)]).facts(name)
+    constraints = [from_builtins(each, shapes[each["kind"]]) for each in objects if each["kind"] in shapes]
+    return Snapshot([namespace, *constraints], fleet).facts(name)
 
 
 def well_formed(decision):
@@ -164,6 +207,25 @@ def first(manifest):
 
 def env_of(container):
     return {entry["name"]: entry.get("value") for entry in container.get("env", [])}
+
+
+def shown(manifest):
+    """By container, the text that the kubelet would mount over a file of its cgroup."""
+    spec, annotations, found = manifest["spec"], manifest["metadata"].get("annotations", {}), {}
+    volumes = {each["name"]: each for each in spec.get("volumes", [])}
+    for each in spec.get("initContainers", []) + spec["containers"]:
+        for mount in each.get("volumeMounts", []):
+            if mount["mountPath"] in (CPU_MAX, CFS_QUOTA) and "downwardAPI" in volumes[mount["name"]]:
+                [item] = [
+                    one for one in volumes[mount["name"]]["downwardAPI"]["items"] if one["path"] == mount["subPath"]
+                ]
+                found[each["name"]] = annotations.get(item["fieldRef"]["fieldPath"].split("'")[1], "")
+                assert (mount["mountPath"] == CPU_MAX) == (" " in found[each["name"]] or not found[each["name"]])
+    return found
+
+
+def cpu_max(cores):
+    return f"{round(cores * 100_000)} 100000\n"
 
 
 def warnings(response):

@@ -2,7 +2,7 @@
 
 import copy
 
-from tests.builders import container, limit_range, limit_ref, owned_by, pod, quota, resources
+from tests.builders import PRIVILEGED, container, limit_range, limit_ref, owned_by, pod, quota, resources
 
 # In rising order, with several spellings of some values.
 _CPU = ["0", "1m", "50m", "0.25", "250m", "500m", "1", "1000m", "1500m", "2", "4"]
@@ -58,8 +58,13 @@ def random_pod(random, namespace="shop", pod_level=True):
             made["env"] = copy.deepcopy(random.sample(_ENV, random.randint(1, 2)))
         if chance(0.1):
             made["envFrom"] = [{"configMapRef": {"name": "settings"}}]
-        if chance(0.1):
-            made["image"] = random.choice(["eclipse-temurin:8-jre", "golang:1.25", "rabbitmq:4"])
+        if chance(0.3):
+            made["image"] = random.choice(["jvm", "go", "none"])
+        if chance(0.15):
+            made |= PRIVILEGED
+        if chance(0.3):
+            path = random.choices(["/data", "/system", "/sys", "/sys/fs/cgroup/"], [6, 2, 1, 1])[0]
+            made["volumeMounts"] = [{"name": "data", "mountPath": path}]
         return made
 
     spec, metadata = {}, {}
@@ -88,6 +93,10 @@ def random_pod(random, namespace="shop", pod_level=True):
     if chance(0.04):
         metadata["annotations"] = {"qosgate.io/keep-cpu-limit": "load test"}
     containers = [some_container(f"c{index}") for index in range(random.randint(1, 3))]
+    if any("volumeMounts" in each for each in containers + spec.get("initContainers", [])):
+        spec["volumes"] = [*spec.get("volumes", []), {"name": "data", "emptyDir": {}}]
+    if chance(0.03):
+        spec["tolerations"] = [{"key": "virtual-kubelet.io/provider", "operator": "Exists"}]
     return pod(*containers, namespace=namespace, metadata=metadata, **spec)
 
 
@@ -118,5 +127,10 @@ def random_rules(random):
         "requests": {"defaults": defaults | ({"memory": None} if missing == "fromRequest" else {})},
         "memoryLimit": {"missing": missing, "equalsRequest": random.choice(["ignore", "raiseRequest"])},
         "cpuLimit": {"guaranteed": random.choice(["keep", "keep", "removeFractional", "remove"])},
-        "runtimes": {"envFrom": random.choice(["keepLimit", "pin"]), "minimum": random.choice([1, 2])},
+        "runtimes": {
+            "envFrom": random.choice(["keepLimit", "pin"]),
+            "minimum": random.choice([1, 2]),
+            "cgroup": random.choice(["auto", "auto", "v1"]),
+            "images": [{"image": name, "runtime": name} for name in ("jvm", "go", "none")],
+        },
     }

@@ -1,7 +1,13 @@
+import json
 import ssl
 import threading
+from base64 import b64encode
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from testbed.processes import eventually
+from testbed.webhook import registration
+from tests.builders import pod
 
 
 @contextmanager
@@ -34,3 +40,27 @@ def mock_server(respond, tls_dir=None):
             yield f"{'https' if tls_dir else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def other_webhook(plane, webhook, namespace, answer, kind="Mutating", name="zzz-other"):
+    """Somebody else's webhook for one namespace, which is called after ours. `answer` is given the pod."""
+    calls = []
+
+    def respond(call):
+        review = json.loads(call.body)
+        calls.append(None)
+        response = {"uid": review["request"]["uid"], "allowed": True, **answer(review["request"]["object"])}
+        if "patch" in response:
+            response |= {"patchType": "JSONPatch", "patch": b64encode(json.dumps(response["patch"]).encode()).decode()}
+        return 200, {}, json.dumps({**review, "request": None, "response": response}).encode()
+
+    with mock_server(respond, webhook.directory) as url:
+        options = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
+        options |= {"reinvocationPolicy": "Never"} if kind == "Mutating" else {}
+        stored = plane.create(registration(kind, name, url, webhook.directory / "ca.crt", ["pods"], **options))
+        try:
+            eventually(lambda: plane.submit(pod(namespace=namespace), dry_run=True) and calls)
+            yield
+        finally:
+            plane.delete(stored)

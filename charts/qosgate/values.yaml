@@ -23,6 +23,10 @@ webhook:
   mutationFailurePolicy: Ignore
   timeoutSeconds: 3
 
+# Prove the pin on each kind of node with a short pod, which takes the right to read nodes and to create pods in the
+# release's namespace. Without probes, every node is taken to be on cgroup v2 unless the policy says v1.
+probeNodes: true
+
 tls:
   mode: selfManaged # Or certManager, or existingSecret.
   # selfManaged: the wait between the steps of a rotation, in which every API server and replica must catch up.

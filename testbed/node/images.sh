@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds the Dockerfile, on a Debian base made here, and a pause image. No registry is needed.
+# Builds the Dockerfile, on a Debian base made here, a pause image and a plain one. No registry is needed.
 # The archives land in $NODE_WORK/images; the base's files are kept in $NODE_CACHE.
 set -euo pipefail
 [ "${IN_MOUNT_NAMESPACE:-}" ] || IN_MOUNT_NAMESPACE=1 exec unshare --mount --propagation private "$0" "$@"
@@ -29,6 +29,10 @@ for applet in sh sleep; do ln -s busybox "$NODE_WORK/pause/bin/$applet"; done
 from_folder pause "$NODE_WORK/pause" --env PATH=/bin --user 65535:65535 \
   --cmd '["/bin/sh", "-c", "trap exit TERM INT; sleep 2147483647 & wait"]'
 export_image pause:test
+
+# For programs that a pod mounts from the node. The heap flags are in the image, where no webhook can see them.
+from_folder box "$rootfs" --env PATH=/usr/bin --env JDK_JAVA_OPTIONS=-XX:MaxRAMPercentage=75 --user 65532:65532
+export_image box:test
 
 # The machine's CA bundle is lent to the build, for a package index behind a private CA. It does not stay in the image.
 bundle=/etc/ssl/certs/ca-certificates.crt

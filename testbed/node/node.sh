@@ -11,7 +11,7 @@ S=$HERE/state; T=${NODE_TOOLS:?set NODE_TOOLS to the unpacked packages}
 export PATH=${K8S_BIN:?set K8S_BIN to the folder with the Kubernetes programs}:$T/usr/bin:$T/usr/sbin:$PATH
 export KUBECONFIG=$S/kubeconfig KUBECACHEDIR=$S/cache CONTAINERD_NAMESPACE=k8s.io
 export HELM_CACHE_HOME=$S/helm HELM_CONFIG_HOME=$S/helm HELM_DATA_HOME=$S/helm
-IP=10.200.0.1 PODS=10.201.0.0/24 SERVICES=10.96.0.0/24
+IP=10.200.0.1 VM_IP=10.202.0.2 PODS=10.201.0.0/24 SERVICES=10.96.0.0/24
 
 die() { echo "node.sh: $*" >&2; exit 1; }
 await() { local what=$1 end=$((SECONDS + 90)); shift
@@ -68,7 +68,7 @@ configure() {
   "${new[@]}" -subj /CN=test-ca -keyout ca.key -out ca.crt 2>/dev/null
   "${new[@]}" -subj /O=system:masters/CN=node -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \
     -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=serverAuth,clientAuth \
-    -addext "subjectAltName=IP:127.0.0.1,IP:$IP,IP:10.96.0.1,DNS:kubernetes.default.svc" 2>/dev/null
+    -addext "subjectAltName=IP:127.0.0.1,IP:$IP,IP:$VM_IP,IP:10.96.0.1,DNS:kubernetes.default.svc" 2>/dev/null
   cat >kubeconfig <<EOF
 apiVersion: v1
 kind: Config
@@ -125,7 +125,7 @@ init() {
   start containerd --config containerd.toml
   start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $IP --service-cluster-ip-range $SERVICES \
     --tls-cert-file tls.crt --tls-private-key-file tls.key --client-ca-file ca.crt --token-auth-file tokens.csv \
-    --authorization-mode RBAC --service-account-key-file sa.key --service-account-signing-key-file sa.key \
+    --allow-privileged --authorization-mode RBAC --service-account-key-file sa.key --service-account-signing-key-file sa.key \
     --service-account-issuer https://kubernetes.default.svc --kubelet-preferred-address-types InternalIP \
     --kubelet-client-certificate tls.crt --kubelet-client-key tls.key --kubelet-certificate-authority ca.crt
   await containerd ctr version

@@ -6,7 +6,9 @@ cd "$here/../.."
 fail() { echo "The node tests need $*." >&2; exit 1; }
 [ "$(id -u)" = 0 ] || fail root
 [ -d /sys/fs/cgroup/cpuset ] || fail "Linux with the cgroup v1 hierarchies mounted"
-for tool in buildah debootstrap nft iptables ip openssl apt-get; do command -v $tool >/dev/null || fail $tool; done
+for tool in buildah debootstrap nft iptables ip openssl apt-get qemu-system-x86_64 mkfs.ext4 cpio depmod; do
+  command -v $tool >/dev/null || fail $tool
+done
 
 NODE_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/qosgate-testbed/node
 NODE_TOOLS=$NODE_CACHE/tools
@@ -24,5 +26,6 @@ if [ ! -e "$NODE_TOOLS.complete" ]; then
 fi
 .venv/bin/python -m testbed.programs "$K8S_BIN"
 "$here/images.sh"
+"$here/machine/build.sh"
 "$here/node.sh" up
 "$here/node.sh" exec "$@"

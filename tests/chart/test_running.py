@@ -10,7 +10,7 @@ from testbed.control_plane import path_of
 from testbed.processes import eventually
 from testbed.prometheus import Prometheus, api_server_job
 from testbed.webhook import Webhook
-from tests.builders import ROOT, container, first, owned_by, pod, workload
+from tests.builders import ROOT, container, cpu_max, first, owned_by, pod, shown, workload
 
 FILES = ROOT / "charts/qosgate/files"
 ACCOUNT = "system:serviceaccount:qosgate:qosgate"
@@ -64,6 +64,11 @@ def server(helm, own_plane, tmp_path_factory):
         ("update configmap/qosgate-policy -nqosgate", False),
         ("update mutatingwebhookconfiguration/other", False),
         ("list pods -A", False),
+        ("create pods -ndefault", False),
+        ("create pods -nqosgate", True),
+        ("create pods --subresource=exec -nqosgate", False),
+        ("list nodes", True),
+        ("patch nodes", False),
     ],
 )
 def test_permissions(own_plane, server, action, allowed):
@@ -113,6 +118,13 @@ def test_only_calls_that_can_matter_are_made(own_plane, server):
     assert calls(lambda: own_plane.patch(cron_job, {"spec": {"suspend": True}}).is_success) == 0
     assert calls(lambda: own_plane.patch(cron_job, {"spec": {"jobTemplate": label}}).is_success) == 1
     assert calls(lambda: own_plane.create(replica_set)) == 0
+
+
+@pytest.mark.parametrize("annotations", [None, {"qosgate.io/cpu-max-500m": None}, {"qosgate.io/cpu-max-500m": "1"}])
+def test_the_annotation_behind_a_quota_file_stays_as_it_is(own_plane, server, annotations):
+    metadata = owned_by("apps/v1", "ReplicaSet", "api", generateName="api-")
+    stored = own_plane.create(pod(name="", namespace="default", metadata=metadata))
+    assert shown(own_plane.patch(stored, {"metadata": {"annotations": annotations}}).json()) == {"app": cpu_max(0.5)}
 
 
 def test_editing_helms_configmap_is_checked_and_warned_about(own_plane, server):

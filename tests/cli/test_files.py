@@ -191,6 +191,7 @@ def test_check_predicts_the_real_server_and_a_fixed_file_needs_no_patch(qosgate,
         constraints += [each for each in random_constraints(random, name) if plane.create(each)]
         pods += [random_pod(random, name, pod_level=minor >= 34) for _ in range(15)]
         rules = random_rules(random) | {"bounds": {"cpu": {"maxRequest": random.choice([3, 9])}}}
+        rules["runtimes"]["cgroup"] = "auto"  # The mount for v1 is left to the webhook.
         overrides.append({"match": {"namespaces": [name]}, "rules": rules})
     policy = json.dumps({"mode": "enforce", "overrides": overrides})
     (tmp_path / "policy").write_text(policy)

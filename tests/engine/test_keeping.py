@@ -2,7 +2,20 @@
 
 import pytest
 
-from tests.builders import container, decide, limit_range, owned_by, patched, pod, quota, reasons, resources
+from tests.builders import (
+    PRIVILEGED,
+    container,
+    cpu_max,
+    decide,
+    limit_range,
+    owned_by,
+    patched,
+    pod,
+    quota,
+    reasons,
+    resources,
+    shown,
+)
 
 FRACTIONAL = pod(container(cpu="500m/0.5", memory="1Gi/1024Mi"))
 WHOLE = pod(container(cpu="1000m/1", memory="1Gi/1024Mi"))
@@ -46,6 +59,12 @@ LIMIT_FILE = {"items": [{"path": "cpu", "resourceFieldRef": {"containerName": "a
         (pod(nodeSelector={"kubernetes.io/os": "windows"}), "", [], "windows", ""),
         (pod(nodeSelector={"beta.kubernetes.io/os": "windows"}), "", [], "windows", ""),
         (pod(os={"name": "linux"}, nodeSelector={"kubernetes.io/os": "linux", "a": "windows"}), "", [], None, ""),
+        (pod(tolerations=[{"key": "virtual-kubelet.io/provider"}]), "", [], "virtual-node", "its toleration of"),
+        (pod(nodeSelector={"type": "virtual-kubelet"}), "", [], "virtual-node", "its nodeSelector"),
+        (pod(schedulerName="fargate-scheduler"), "", [], "virtual-node", "Fargate"),
+        (pod(metadata={"labels": {"eks.amazonaws.com/fargate-profile": "a"}}), "", [], "virtual-node", "Fargate"),
+        (pod(metadata={"labels": {"alibabacloud.com/eci": "true"}}), "", [], "virtual-node", "eci"),
+        (pod(tolerations=[{"operator": "Exists"}], nodeSelector={"type": "large"}), "", [], None, ""),
         (pod(container(cpu="0/1")), "", [], "zero-request", "Set resources.requests.cpu"),
         (pod(volumes=[{"name": "info", "downwardAPI": LIMIT_FILE}]), "", [], "limit-is-read", 'volume "info"'),
         (
@@ -60,7 +79,7 @@ LIMIT_FILE = {"items": [{"path": "cpu", "resourceFieldRef": {"containerName": "a
     ],
 )
 def test_reason(manifest, rule, objects, reason, names):
-    decision = decide(manifest, f"rules: {{cpuLimit: {{{rule}}}}}", *objects)
+    decision = decide(manifest, f"rules: {{cpuLimit: {{{rule}}}, runtimes: {{cgroup: v2}}}}", *objects)
     kept = [(each.reason.code, names in each.message) for each in decision.findings if each.outcome == "kept"]
     assert kept == ([(reason, True)] if reason else [])
     assert ("cpu" in decision.after[0].limits) == bool(reason)
@@ -120,10 +139,11 @@ def test_the_limits_that_stay_must_reach_a_limit_ranges_pod_minimum():
 
 
 def test_with_a_pod_level_limit_all_go_or_none():
-    spec = patched(pod(container(), container("bare", cpu=""), resources=resources("1/3")))["spec"]
+    result = patched(pod(container(), container("bare", cpu=""), resources=resources("1/3")))
+    spec = result["spec"]
     assert [each["resources"]["limits"].get("cpu") for each in (*spec["containers"], spec)] == [None] * 3
-    assert {"name": "GOMAXPROCS", "value": "3"} in spec["containers"][1]["env"]
+    assert shown(result) == {"app": cpu_max(0.5), "bare": cpu_max(3)}
 
-    blocked = pod(container(), container("mq", cpu="", image="rabbitmq:4"), resources=resources("1/3"))
-    assert reasons(decide(blocked), "kept") == [("mq", "limit-is-read"), ("app", "pod-level"), (None, "pod-level")]
+    blocked = pod(container(), container("mq", cpu="", **PRIVILEGED), resources=resources("1/3"))
+    assert reasons(decide(blocked), "kept") == [("mq", "cannot-pin"), ("app", "pod-level"), (None, "pod-level")]
     assert patched(blocked) == blocked

@@ -4,82 +4,174 @@ import subprocess
 
 import pytest
 
-from tests.builders import container, decide, env_of, first, limit_ref, patched, pod, reasons
+from tests.builders import (
+    PRIVILEGED,
+    container,
+    cpu_max,
+    decide,
+    decide_resize,
+    env_of,
+    first,
+    limit_ref,
+    patched,
+    pod,
+    reasons,
+    resources,
+    shown,
+)
 
 FLAG = "-XX:ActiveProcessorCount="
-ALL_THREE = {"GOMAXPROCS": "3", "DOTNET_PROCESSOR_COUNT": "3", "JDK_JAVA_OPTIONS": f"{FLAG}3"}
 FROM_CONFIGMAP = {"valueFrom": {"configMapKeyRef": {"name": "java", "key": "options"}}}
-ENV_FROM = [{"secretRef": {"name": "settings"}}]
+ENV_FROM = {"envFrom": [{"secretRef": {"name": "settings"}}]}
 
 
 def env(**values):
-    return [{"name": name, "value": value} for name, value in values.items()]
+    return {"env": [{"name": name, "value": value} for name, value in values.items()]}
+
+
+def named(runtime, more=""):
+    return f"images: [{{image: '*', runtime: {runtime}}}], {more}"
+
+
+def runtimes(rule):
+    return f"rules: {{runtimes: {{{rule}}}}}"
+
+
+def mounting(path):
+    return {"volumeMounts": [{"name": "own", "mountPath": path}]}
 
 
 @pytest.mark.parametrize(
     ("fields", "rule", "expected"),
     [
-        ({}, "", ALL_THREE),
-        ({"image": "example.com/javascript-app"}, "", ALL_THREE),
-        ({"image": "envoyproxy/envoy:v1.31.2"}, "", ALL_THREE),
-        ({"cpu": "1m/1m"}, "", {"GOMAXPROCS": "2", "DOTNET_PROCESSOR_COUNT": "1", "JDK_JAVA_OPTIONS": f"{FLAG}1"}),
-        ({"cpu": "1m/1m"}, "minimum: 3", ALL_THREE),
-        ({"cpu": "1/1000"}, "", {}),
-        ({}, "pin: false", {}),
-        ({}, "images: [{image: 'example.com/*', runtime: go}, {image: '*', runtime: jvm}]", {"GOMAXPROCS": "3"}),
-        ({"image": "rabbitmq:4"}, "images: [{image: 'rabbitmq:*', runtime: none}]", {}),
-        ({"image": "timberio/vector:1", "env": env(VECTOR_THREADS="2")}, "", {"VECTOR_THREADS": "2"}),
-        ({"image": "mcr.microsoft.com/dotnet/aspnet:9.0"}, "", {"DOTNET_PROCESSOR_COUNT": "3"}),
-        ({"command": ["/opt/bin/java", "-jar", "a.jar"]}, "", {"JDK_JAVA_OPTIONS": f"{FLAG}3"}),
-        ({"command": ["java"], "args": [f"{FLAG}9"]}, "", {}),
-        ({"env": env(JAVA_OPTS=f"{FLAG}9")}, "", {"JAVA_OPTS": f"{FLAG}9"}),
-        ({"env": env(JAVA_TOOL_OPTIONS="-Xmx1g")}, "", {"JAVA_TOOL_OPTIONS": f"{FLAG}3 -Xmx1g"}),
-        ({"env": [{"name": "JDK_JAVA_OPTIONS"}]}, "", {"JDK_JAVA_OPTIONS": f"{FLAG}3"}),
-        ({"image": "openjdk:8", "env": env(JAVA_TOOL_OPTIONS="-ea")}, "", {"JAVA_TOOL_OPTIONS": f"{FLAG}3 -ea"}),
-        ({"image": "acme/orders-java:8f3a2c1"}, "", {"JDK_JAVA_OPTIONS": f"{FLAG}3"}),
-        ({"image": "acme/orders-java:1.8.3"}, "", {"JDK_JAVA_OPTIONS": f"{FLAG}3"}),
-        ({"image": "acme.example/java-team/proxy:1"}, "", ALL_THREE),
-        ({"image": "rabbitmq:4", "env": env(ERL_FLAGS="+S 2:2")}, "", {"ERL_FLAGS": "+S 2:2"}),
-        ({"image": "tomcat:8.5-jdk17"}, "", {"JDK_JAVA_OPTIONS": f"{FLAG}3"}),
-        ({"env": env(GOMAXPROCS="9"), "envFrom": ENV_FROM}, "", {"GOMAXPROCS": "9"}),
-        ({"image": "golang", "args": ["GOMAXPROCS=9 exec app"]}, "", {}),
-        ({"envFrom": ENV_FROM}, "envFrom: pin", ALL_THREE),
-        ({"env": [limit_ref("GOMAXPROCS"), limit_ref("M", divisor="1m")]}, "", {"GOMAXPROCS": "3", "M": "2500"}),
+        ({}, "", "250000 100000\n"),
+        ({"cpu": "1m/1m"}, "", "1000 100000\n"),
+        ({"cpu": "1/1e30"}, "", cpu_max(100_000)),
+        ({}, "minimum: 4", cpu_max(4)),
+        ({}, "minimum: 2", cpu_max(2.5)),
+        ({}, "cgroup: v1", "250000\n"),
+        ({"image": "eclipse-temurin:8-jre", **ENV_FROM}, "", cpu_max(2.5)),
+        (env(GOMAXPROCS="9", JAVA_TOOL_OPTIONS="-Xmx1g"), "", cpu_max(2.5)),
+        ({"securityContext": {"privileged": False}}, "", cpu_max(2.5)),
+        *((mounting(path), "", cpu_max(2.5)) for path in ("/system", "/sys/kernel", "/host/sys", "/sys/fs/cgroups")),
+        *(({}, named(each, "unknown: keepLimit"), cpu_max(2.5)) for each in ("go", "jvm", "dotnet", "cgroup")),
+        ({}, "pin: false", None),
+        (PRIVILEGED, "pin: false", None),
+        (PRIVILEGED, named("none"), None),
     ],
 )
-def test_pins(fields, rule, expected):
-    result = first(patched(pod(container(**{"cpu": "1/2500m", **fields})), f"rules: {{runtimes: {{{rule}}}}}"))
-    assert "cpu" not in result["resources"]["limits"]
-    assert env_of(result) == expected
+def test_the_quota_is_shown_and_no_variable_is_added(fields, rule, expected):
+    app = container(**{"cpu": "1/2500m", **fields})
+    result = patched(pod(app, volumes=[{"name": "own"}]), runtimes(rule))
+    assert "cpu" not in first(result)["resources"]["limits"]
+    assert (shown(result).get("app"), env_of(first(result))) == (expected, env_of(app))
+
+
+def test_init_containers_and_sidecars_are_shown_theirs_and_equal_limits_share_a_file():
+    inits = [container("init", "1/2"), container("sidecar", "1/2000m", restartPolicy="Always")]
+    result = patched(pod(container(), container("free", "1"), initContainers=inits))
+    assert shown(result) == {"init": cpu_max(2), "sidecar": cpu_max(2), "app": cpu_max(0.5)}
+    assert [item["path"] for item in result["spec"]["volumes"][0]["downwardAPI"]["items"]] == ["2000m", "500m"]
 
 
 @pytest.mark.parametrize(
-    ("fields", "rule", "reason"),
+    ("manifest", "rule", "reason", "words"),
     [
-        ({"envFrom": ENV_FROM}, "", "env-from"),
-        ({"env": [{"name": "JAVA_TOOL_OPTIONS", **FROM_CONFIGMAP}]}, "", "cannot-pin"),
-        ({"image": "eclipse-temurin:8-jre"}, "", "cannot-pin"),
-        ({"image": "tomcat:9-jdk8"}, "", "cannot-pin"),
-        ({}, "unknown: keepLimit", "unknown-runtime"),
-        ({}, "unknown: keepLimit, pin: false", "unknown-runtime"),
-        ({"image": "rabbitmq:4", "env": env(COOKIE="ab+S9==", ERL_FLAGS="+SDio 64")}, "", "limit-is-read"),
-        ({"env": [limit_ref("CORES")]}, "pin: false", "limit-is-read"),
-        ({"image": "registry.k8s.io/ingress-nginx/controller:v1.13.0@sha256:ab"}, "", "limit-is-read"),
-        ({"image": "envoyproxy/envoy:v1.38.0"}, "pin: false", "limit-is-read"),
-        ({"env": env(NGINX_ENTRYPOINT_WORKER_PROCESSES_AUTOTUNE="1")}, "", "limit-is-read"),
-        ({}, "images: [{image: '*', runtime: cgroup}]", "limit-is-read"),
+        (pod(container(**PRIVILEGED)), "", "cannot-pin", "privileged"),
+        (pod(container(**PRIVILEGED)), named("cgroup"), "cannot-pin", "privileged"),
+        (pod(container(image="golang", **PRIVILEGED)), "cgroup: v2", "cannot-pin", "privileged"),
+        *(
+            (pod(container(**mounting(path))), "", "cannot-pin", f'"{path}"')
+            for path in ("/", "/sys", "sys/", "//sys/fs", "/a/../sys/fs/cgroup/", "/sys/fs/cgroup/cpu.max")
+        ),
+        (pod(hostUsers=False), "", "cannot-pin", "hostUsers"),
+        (pod(volumes=[{"name": "qosgate-cpu", "emptyDir": {}}]), "", "cannot-pin", "Rename"),
+        (pod(volumes=[{"name": "qosgate-cpu", "downwardAPI": {"items": [{"path": "a"}]}}]), "", "cannot-pin", "Rename"),
+        (pod(metadata={"annotations": {"pad": "x" * (256 * 1024 - 10)}}), "", "cannot-pin", "no room"),
+        (pod(container(**PRIVILEGED)), named("jvm"), "cannot-pin", "no literal JAVA_TOOL_OPTIONS"),
+        (
+            pod(container(env=[{"name": "JAVA_TOOL_OPTIONS", **FROM_CONFIGMAP}], **PRIVILEGED)),
+            named("jvm"),
+            "cannot-pin",
+            "no literal",
+        ),
+        (pod(container(**PRIVILEGED, **ENV_FROM)), named("go"), "env-from", "GOMAXPROCS"),
+        (pod(container(image="golang")), "unknown: keepLimit", "unknown-runtime", ""),
+        (pod(), "unknown: keepLimit, pin: false", "unknown-runtime", ""),
+        (pod(container(env=[limit_ref("CORES")])), "pin: false", "limit-is-read", "CORES"),
+        (pod(), named("cgroup", "pin: false"), "limit-is-read", "cgroup"),
     ],
 )
-def test_a_limit_stays_where_it_cannot_be_pinned(fields, rule, reason):
-    decision = decide(pod(container(**fields)), f"rules: {{runtimes: {{{rule}}}}}")
+def test_a_limit_stays_where_it_cannot_be_pinned(manifest, rule, reason, words):
+    decision = decide(manifest, runtimes(rule))
     assert (reasons(decision, "kept"), decision.changes) == ([("app", reason)], ())
+    assert words in decision.findings[0].message
+
+
+def test_a_probe_proves_nothing_about_another_runtime_class():
+    policy = "rules: {cpuLimit: {runtimeClasses: [gvisor]}, runtimes: {cgroup: %s}}"
+    assert reasons(decide(pod(runtimeClassName="gvisor"), policy % "auto"), "kept") == [("app", "cannot-pin")]
+    assert shown(patched(pod(runtimeClassName="gvisor"), policy % "v2")) == {"app": cpu_max(0.5)}
+
+
+def test_the_v1_mount_is_never_written_into_a_file():
+    assert reasons(decide(pod(), runtimes("cgroup: v1"), for_file=True), "kept") == [("app", "cannot-pin")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "rule", "expected"),
+    [
+        ({}, named("go"), {"GOMAXPROCS": "3"}),
+        ({"cpu": "1m/1m"}, named("go"), {"GOMAXPROCS": "2"}),
+        ({"cpu": "1m/1m"}, named("dotnet"), {"DOTNET_PROCESSOR_COUNT": "1"}),
+        ({}, named("dotnet", "minimum: 4"), {"DOTNET_PROCESSOR_COUNT": "4"}),
+        ({"cpu": "1/1000"}, named("go"), {}),
+        (ENV_FROM, named("go", "envFrom: pin"), {"GOMAXPROCS": "3"}),
+        (env(GOMAXPROCS="9") | ENV_FROM, named("go"), {"GOMAXPROCS": "9"}),
+        (env(COMPlus_PROCESSOR_COUNT="9"), named("dotnet"), {"COMPlus_PROCESSOR_COUNT": "9"}),
+        (env(JAVA_TOOL_OPTIONS="-Xmx1g") | ENV_FROM, named("jvm"), {"JAVA_TOOL_OPTIONS": f"{FLAG}3 -Xmx1g"}),
+        ({"env": [{"name": "JDK_JAVA_OPTIONS"}]}, named("jvm"), {"JDK_JAVA_OPTIONS": f"{FLAG}3"}),
+        (env(JAVA_OPTS=f"{FLAG}9"), named("jvm"), {"JAVA_OPTS": f"{FLAG}9"}),
+        (
+            {"env": [limit_ref("GOMAXPROCS"), limit_ref("M", divisor="1m")]},
+            named("go"),
+            {"GOMAXPROCS": "3", "M": "2500"},
+        ),
+    ],
+)
+def test_a_named_runtime_gets_its_variable_where_the_mount_is_ruled_out(fields, rule, expected):
+    result = patched(pod(container(**{"cpu": "1/2500m", **fields}, **PRIVILEGED)), runtimes(rule))
+    assert "cpu" not in first(result)["resources"]["limits"]
+    assert (env_of(first(result)), shown(result)) == (expected, {})
 
 
 def test_the_containers_annotation_beats_the_pods_which_beats_the_policy():
     annotations = {"qosgate.io/runtime": "dotnet", "qosgate.io/runtime.b": "go"}
-    manifest = pod(container("a"), container("b"), metadata={"annotations": annotations})
-    result = patched(manifest, "rules: {runtimes: {images: [{image: '*', runtime: jvm}]}}")
+    manifest = pod(container("a", **PRIVILEGED), container("b", **PRIVILEGED), metadata={"annotations": annotations})
+    result = patched(manifest, runtimes(named("jvm")))
     assert [list(env_of(each)) for each in result["spec"]["containers"]] == [["DOTNET_PROCESSOR_COUNT"], ["GOMAXPROCS"]]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "words"),
+    [
+        ("qosgate.io/runtime", "java", 'the value "java"'),
+        ("qosgate.io/runtime.app", "NONE", "which is ignored"),
+        ("qosgate.io/runtime.ap", "none", "none of its containers"),
+        ("qosgate.io/runtimes", "none", "none of its containers"),
+    ],
+)
+def test_a_misspelt_runtime_is_warned_about(key, value, words):
+    decision = decide(pod(metadata={"annotations": {key: value}}))
+    assert [words in each.message for each in decision.findings if each.outcome == "warned"] == [True]
+
+
+@pytest.mark.parametrize(("cpu", "warned"), [("500m", False), ("600m", True), ("250m/2", True), ("100m", False)])
+def test_a_resize_past_the_quota_that_is_shown_is_warned_about(cpu, warned):
+    running, resized = patched(pod()), patched(pod())
+    first(resized)["resources"] = resources(cpu, "128Mi/256Mi")
+    assert reasons(decide_resize(running, resized), "warned") == [("app", "outgrown")] * warned
+    assert reasons(decide_resize(resized, resized), "warned") == []
 
 
 def test_a_reference_to_a_neighbours_limit_is_resolved_with_that_limit():
@@ -93,7 +185,7 @@ def test_a_reference_to_a_neighbours_limit_is_resolved_with_that_limit():
 @pytest.mark.parametrize(
     ("pod_env", "image_env", "processors"),
     [
-        ({}, {"JAVA_TOOL_OPTIONS": "-Dteam=ours"}, 37),
+        ({"JDK_JAVA_OPTIONS": "-ea"}, {"JAVA_TOOL_OPTIONS": "-Dteam=ours"}, 37),
         ({"JAVA_TOOL_OPTIONS": "-Dteam=ours"}, {}, 37),
         ({"JDK_JAVA_OPTIONS": "-Dteam=ours"}, {}, 37),
         ({"JAVA_TOOL_OPTIONS": f"-Dteam=ours {FLAG}5"}, {}, 5),
@@ -105,6 +197,8 @@ def test_a_real_jvm_takes_the_pin_and_keeps_the_teams_flags(tmp_path, pod_env, i
         "class Count { public static void main(String[] a) {"
         ' System.out.print(Runtime.getRuntime().availableProcessors() + " " + System.getProperty("team")); } }'
     )
-    pinned = env_of(first(patched(pod(container(cpu="1/36500m", env=env(**pod_env))))))
+    pinned = env_of(
+        first(patched(pod(container(cpu="1/36500m", **env(**pod_env), **PRIVILEGED)), runtimes(named("jvm"))))
+    )
     run = subprocess.run([shutil.which("java"), source], env=image_env | pinned, capture_output=True, text=True)
     assert run.stdout == f"{processors} ours"

@@ -14,6 +14,7 @@ from tests.builders import (
     facts_of,
     limit_range,
     limit_ref,
+    node,
     owned_by,
     pod,
     quota,
@@ -48,6 +49,7 @@ def calls_to_judge(size, objects, **fields):
         pytest.param({"cpu": ""}, lambda size: [autoscaler(*[utilization("memory", 60)] * size)], id="metrics"),
         pytest.param({"cpu": ""}, lambda size: [autoscaler(target=f"other-{n}") for n in range(size)], id="scalers"),
         pytest.param({"env": [limit_ref("CORES", containerName="c0")]}, lambda _: [], id="references"),
+        pytest.param({}, lambda size: [node(f"n{n}", None) for n in range(size)], id="nodes"),
         pytest.param({"memory": "1Gi"}, lambda _: [limit_range("Pod", min={"cpu": "1m"}), quota("cpu")], id="totals"),
     ],
 )

@@ -10,7 +10,7 @@ from qosgate.manifests.fixing import fix_source
 from qosgate.manifests.inventory import take_inventory
 from qosgate.policy.loading import load_policy
 from qosgate.preview.workload import preview
-from tests.builders import NOW
+from tests.builders import NOW, resources, shown
 from tests.generators import random_pod, random_rules
 
 HEAD = "# Café ☕ \U0001f600\napiVersion: v1\nkind: Pod\nmetadata:\n  name: web\nspec:\n  containers:\n"
@@ -97,11 +97,12 @@ CASES = {
               cpu: 50m
         """,
     ),
-    "pins": (
-        "",
+    "variables": (
+        "rules: {runtimes: {images: [{image: java, runtime: jvm}]}}",
         """
         - name: app
-          image: golang
+          image: java
+          securityContext: {privileged: true}
           env:
           - # non-prod
             name: JAVA_TOOL_OPTIONS
@@ -116,7 +117,8 @@ CASES = {
         """,
         """
         - name: app
-          image: golang
+          image: java
+          securityContext: {privileged: true}
           env:
           - # non-prod
             name: JAVA_TOOL_OPTIONS
@@ -125,8 +127,6 @@ CASES = {
               -ea
           - value: "3" # cores
             name: CORES
-          - name: GOMAXPROCS
-            value: "3"
           resources: {requests: {cpu: 1}}
         """,
     ),
@@ -178,11 +178,47 @@ def test_a_workload_whose_anchor_reaches_a_kept_limit_is_left_and_its_neighbour_
         return f"- {{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {spec}}}\n"
 
     size = "{requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi}}"
-    shared = item("a", f"{{name: a, image: x, resources: &r {size}}}", "{name: b, image: rabbitmq, resources: *r}")
+    shared = item("a", f"{{name: a, image: x, resources: &r {size}}}", "{name: b, image: db, resources: *r}")
     plain = item("b", f"{{name: a, image: x, resources: {size}}}")
-    fixed = fix(f"kind: List\nitems:\n{shared}{plain}", NO_PINS)
+    fixed = fix(
+        f"kind: List\nitems:\n{shared}{plain}", NO_PINS + "\nexemptions: [{match: {images: [db]}, rules: [cpuLimit]}]"
+    )
     assert fixed.text == f"kind: List\nitems:\n{shared}{plain.replace('cpu: 2, ', '')}"
     assert [(each.workload.name, "anchor" in why) for each, why in fixed.left] == [("a", True)]
+
+
+def test_the_mount_is_written_in_the_style_of_a_template_that_has_no_metadata(fix):
+    before = """\
+        apiVersion: batch/v1
+        kind: Job
+        metadata:
+          name: once
+        spec:
+          template:
+            spec:
+              containers:
+                - name: app
+                  image: x
+                  resources: {requests: {cpu: 1}%s}
+        """
+    added = """\
+                  volumeMounts:
+                    - name: qosgate-cpu
+                      mountPath: /sys/fs/cgroup/cpu.max
+                      subPath: 1500m
+                      readOnly: true
+              volumes:
+                - name: qosgate-cpu
+                  downwardAPI:
+                    items:
+                      - path: 1500m
+                        fieldRef:
+                          fieldPath: "metadata.annotations['qosgate.io/cpu-max-1500m']"
+            metadata:
+              annotations:
+                qosgate.io/cpu-max-1500m: "150000 100000\\n"
+        """
+    assert fix(dedent(before % ", limits: {cpu: 1.5}")) == (dedent(before.rstrip(" ") % "" + added), [])
 
 
 def test_a_patch_without_an_image_is_left(fix):
@@ -210,3 +246,16 @@ def test_generated_manifests_are_all_fixed_for_good(fix, style):
         assert "json" not in style or json.loads(fixed.text)
         changed += fixed.text != text
     assert changed > 60
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_fixed_manifests_that_are_given_limits_again_are_fixed_again(fix, style):
+    random, changed = Random(6), 0
+    for _ in range(60):
+        once = yaml.safe_load(fix(json.dumps(random_pod(random))).text)
+        for each in once["spec"]["containers"]:
+            each["resources"] = resources(random.choice(["1", "0/1", "1/3", "1/1500m"]))
+        fixed = fix(STYLES[style](once))
+        assert (fixed.left, fix(fixed.text)) == ([], (fixed.text, [])), once
+        changed += shown(yaml.safe_load(fixed.text)) != shown(once)
+    assert changed > 20

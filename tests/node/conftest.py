@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from testbed.processes import eventually
-from tests.builders import ROOT, first, pod
+from tests.builders import ROOT, first, pod, warnings
 
 IMAGE = "localhost/qosgate:0.1.0"
 BURSTY = """
@@ -48,12 +48,19 @@ class Node:
     def install(self, *options):
         self.helm("upgrade", "--install", "qosgate", ROOT / "charts/qosgate", "--wait", "--reset-values", *options)
 
-    def admit(self, namespace):
+    def admit(self, namespace, **spec):
         """What becomes of a pod with a CPU limit: "patched", "unpatched", or the refusal."""
-        response = self.http.post(f"/api/v1/namespaces/{namespace}/pods?dryRun=All", json=pod(namespace=namespace))
+        response = self._dry_run(namespace, **spec)
         if not response.is_success:
             return response.text
         return "unpatched" if "cpu" in first(response.json())["resources"]["limits"] else "patched"
+
+    def warnings(self, namespace):
+        return " ".join(warnings(self._dry_run(namespace)))
+
+    def _dry_run(self, namespace, **spec):
+        manifest = pod(name="trial", namespace=namespace, **spec)
+        return self.http.post(f"/api/v1/namespaces/{namespace}/pods?dryRun=All", json=manifest)
 
     def create_namespace(self, name, *labels):
         self.kubectl(f"create namespace {name}")
@@ -84,5 +91,6 @@ def node():
 def rollout_values(tmp_path_factory):
     path = tmp_path_factory.mktemp("values") / "values.yaml"
     policy = yaml.safe_load((ROOT / "examples/rollout.yaml").read_text())
+    policy["rules"] = {"runtimes": {"cgroup": "v1"}}  # As the cluster's own node is.
     path.write_text(json.dumps({"policy": policy, "tls": {"overlapSeconds": 5}}))
     return f"--values={path}"

@@ -94,20 +94,19 @@ def test_the_same_program_is_throttled_only_where_it_is_audited(node, enforcing)
     def cgroup(namespace, file):
         return node.kubectl(f"exec -n {namespace} web -- cat /sys/fs/cgroup/{file}").split()
 
-    def throttled(namespace):
+    def count(namespace, name):
         stat = cgroup(namespace, "cpu/cpu.stat")
-        return int(stat[stat.index("nr_throttled") + 1])
+        return int(stat[stat.index(name) + 1])
 
     enforcing()
     for namespace in ("audited", "enforced"):
         node.kubectl("create -f-", pod(node.bursty(), namespace=namespace, terminationGracePeriodSeconds=0))
         node.kubectl(f"wait -n {namespace} pod/web --for=condition=Ready --timeout=90s")
-    eventually(lambda: throttled("audited") > 10, 60)
+    eventually(lambda: count("audited", "nr_throttled") > 10, 60)
     files = ("cpu/cpu.cfs_quota_us", "cpu/cpu.shares", "memory/memory.limit_in_bytes")
-    assert [cgroup("audited", file)[0] for file in files] == ["20000", "102", "67108864"]
-    assert [cgroup("enforced", file)[0] for file in files] == ["-1", "102", "67108864"]
-    assert throttled("enforced") == 0
+    assert (count("enforced", "nr_periods"), count("enforced", "nr_throttled")) == (0, 0)
     for namespace in ("audited", "enforced"):
+        assert [cgroup(namespace, file)[0] for file in files] == ["20000", "102", "67108864"]
         node.kubectl(f"delete -n {namespace} pod/web")
 
 

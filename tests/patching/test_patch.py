@@ -8,15 +8,8 @@ from qosgate.kube.pod import Pod, from_builtins
 from qosgate.patching.patch import creation_patch
 from qosgate.patching.record import RECORD_ANNOTATION, read_record
 from qosgate.patching.undo import as_submitted, with_recorded_changes
-from tests.builders import container, decide, first, limit_ref, patched, pod, resources
+from tests.builders import FIRST_RELEASE_POD, PRIVILEGED, container, decide, first, limit_ref, patched, pod, resources
 from tests.generators import random_constraints, random_pod, random_rules
-
-# As release 0.1.0 wrote it. It must open in every later one.
-RECORD_VERSION_1 = (
-    '{"version":1,"containers":{"app":{"requests":{"memory":null},"limits":{"cpu":"500m"},"env":{'
-    '"CORES":{"resourceFieldRef":{"resource":"limits.cpu"}},"GOMAXPROCS":{},'
-    '"JAVA_TOOL_OPTIONS":{"prefix":"-XX:ActiveProcessorCount=1 "}}}}}'
-)
 
 
 def values(blocks):
@@ -28,16 +21,15 @@ def changes_in(decision):
 
 
 def test_the_patch_is_narrow():
-    manifest = pod(container(image="golang"))
-    record = '{"version":1,"containers":{"app":{"limits":{"cpu":"500m"},"env":{"GOMAXPROCS":{}}}}}'
+    manifest, key = pod(), "qosgate.io/cpu-max-500m"
+    record = '{"version":1,"containers":{"app":{"limits":{"cpu":"500m"},"mount":""}}}'
+    mount = {"name": "qosgate-cpu", "mountPath": "/sys/fs/cgroup/cpu.max", "subPath": "500m", "readOnly": True}
+    item = {"path": "500m", "fieldRef": {"fieldPath": f"metadata.annotations['{key}']"}}
     assert creation_patch(from_builtins(manifest, Pod), decide(manifest)) == [
         {"op": "remove", "path": "/spec/containers/0/resources/limits/cpu"},
-        {"op": "add", "path": "/spec/containers/0/env", "value": [{"name": "GOMAXPROCS", "value": "2"}]},
-        {
-            "op": "add",
-            "path": "/metadata/annotations",
-            "value": {RECORD_ANNOTATION: record},
-        },
+        {"op": "add", "path": "/spec/containers/0/volumeMounts", "value": [mount]},
+        {"op": "add", "path": "/spec/volumes", "value": [{"name": "qosgate-cpu", "downwardAPI": {"items": [item]}}]},
+        {"op": "add", "path": "/metadata/annotations", "value": {key: "50000 100000\n", RECORD_ANNOTATION: record}},
     ]
 
 
@@ -60,7 +52,10 @@ def test_a_patch_applies_gives_the_decided_pod_can_be_undone_and_is_final():
             assert changes_in(told) == changes_in(decision)
             undone = as_submitted(after, read_record(after))
             assert values(blocks_of(undone.spec)) == values(blocks_of(before.spec))
-            assert [each.env for each in undone.spec.containers] == [each.env for each in before.spec.containers]
+            for part in ("env", "volume_mounts"):
+                old, new = ([getattr(each, part) for each in one.spec.containers] for one in (before, undone))
+                assert new == old
+            assert undone.spec.volumes == before.spec.volumes
     assert changed > 200
 
 
@@ -83,13 +78,20 @@ def test_unknown_fields_survive():
     assert (first(result)["env"][0]["future"], first(result)["resources"]["claims"]) == (1, [{"name": "gpu"}])
 
 
-def test_the_records_format_is_stable_and_holds_no_env_value():
-    env = [limit_ref("CORES"), {"name": "JAVA_TOOL_OPTIONS", "value": "-Dpassword=hunter2"}]
-    manifest = pod(container(image="golang", memory="", env=env))
-    result = patched(manifest, "rules: {requests: {defaults: {memory: 64Mi}}}")
-    assert result["metadata"]["annotations"][RECORD_ANNOTATION] == RECORD_VERSION_1
-    stored = from_builtins(result, Pod)
-    assert as_submitted(stored, read_record(stored)).spec == from_builtins(manifest, Pod).spec
+def test_a_record_of_the_first_release_opens_whole():
+    env = [limit_ref("CORES", divisor="0"), {"name": "JAVA_TOOL_OPTIONS", "value": "-ea"}]
+    stored = from_builtins(FIRST_RELEASE_POD, Pod)
+    assert as_submitted(stored, read_record(stored)).spec == from_builtins(pod(container(memory="", env=env)), Pod).spec
+    assert read_record(stored).text() == FIRST_RELEASE_POD["metadata"]["annotations"][RECORD_ANNOTATION]
+
+
+def test_the_record_holds_none_of_a_teams_env_values():
+    java = container(env=[{"name": "JAVA_TOOL_OPTIONS", "value": "-Dpassword=hunter2"}], **PRIVILEGED)
+    result = patched(pod(java, metadata={"annotations": {"qosgate.io/runtime": "jvm"}}))
+    assert result["metadata"]["annotations"][RECORD_ANNOTATION] == (
+        '{"version":1,"containers":{"app":{"limits":{"cpu":"500m"},'
+        '"env":{"JAVA_TOOL_OPTIONS":{"prefix":"-XX:ActiveProcessorCount=1 "}}}}}'
+    )
 
 
 def test_the_first_record_of_a_value_wins():

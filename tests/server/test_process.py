@@ -68,7 +68,7 @@ def test_a_blocked_stdout_costs_log_lines_not_reviews(tmp_path):
 
 
 def test_an_idle_connection_is_left_open_longer_than_the_api_servers_90_seconds(tmp_path):
-    options = ServerOptions(tmp_path, tmp_path, True, None, "127.0.0.1", 1, 2, 0, 60)
+    options = ServerOptions(tmp_path, tmp_path, True, None, "127.0.0.1", 1, 2, 0, 60, None)
     assert Server(options).http.config.timeout_keep_alive > 90
 
 

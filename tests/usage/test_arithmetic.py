@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 
 from qosgate.engine.facts import Snapshot
+from qosgate.kube.node import Node
 from qosgate.kube.pod import from_builtins
-from qosgate.kube.running import Node, RunningPod
+from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
 from qosgate.policy.loading import load_policy
 from qosgate.preview.scan import ClusterScan

@@ -1,18 +1,17 @@
 """Pods created through a real API server."""
 
-import base64
 import json
 
 import pytest
 
 from qosgate.patching.record import RECORD_ANNOTATION
 from testbed.processes import eventually
-from testbed.webhook import registration
 from tests.builders import (
     ENFORCE,
     ROOT,
     autoscaler,
     container,
+    cpu_max,
     env_of,
     first,
     limit_range,
@@ -22,11 +21,12 @@ from tests.builders import (
     quota,
     resources,
     review,
+    shown,
     utilization,
     warnings,
     workload,
 )
-from tests.mock_server import mock_server
+from tests.mock_server import other_webhook
 
 STRICT = "rules: {memoryLimit: {missing: deny}, bounds: {cpu: {maxRequest: 200m}}}"
 
@@ -146,23 +146,20 @@ def test_an_expired_exemption_no_longer_waives_and_says_so(plane, webhook, names
     assert 'The exemption "old" expired on 2020-01-01' in plane.submit(pod(namespace=namespace)).json()["message"]
 
 
-def test_a_sidecar_injected_after_us_loses_its_limit_too(plane, webhook, namespace):
-    def inject(call):
-        request = json.loads(call.body)["request"]
-        patch = json.dumps([{"op": "add", "path": "/spec/containers/0", "value": container("proxy", cpu="100m/2")}])
-        answer = {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch"}
-        answer["patch"] = base64.b64encode(patch.encode()).decode()
-        return 200, {}, json.dumps({**json.loads(call.body), "request": None, "response": answer}).encode()
-
+def test_a_request_that_a_later_webhook_raises_raises_the_quota(plane, webhook, namespace):
     webhook.set_policy(ENFORCE)
-    with mock_server(inject, webhook.directory) as url:
-        here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
-        ca = webhook.directory / "ca.crt"
-        injector = registration("Mutating", "zzz-injector", url, ca, ["pods"], reinvocationPolicy="Never", **here)
-        plane.create(injector)
-        eventually(lambda: first(plane.create(pod(namespace=namespace), dry_run=True))["name"] == "proxy")
+    raised = {"op": "replace", "path": "/spec/containers/0/resources/requests/cpu", "value": "3"}
+    with other_webhook(plane, webhook, namespace, lambda _: {"patch": [raised]}):
         stored = plane.create(pod(namespace=namespace))
-        plane.delete(injector)
+    assert (first(stored)["resources"], shown(stored)) == (resources("3", "128Mi/256Mi"), {"app": cpu_max(3)})
+
+
+def test_a_sidecar_injected_after_us_loses_its_limit_too(plane, webhook, namespace):
+    webhook.set_policy(ENFORCE)
+    injection = {"op": "add", "path": "/spec/containers/0", "value": container("proxy", cpu="100m/2")}
+    with other_webhook(plane, webhook, namespace, lambda _: {"patch": [injection]}):
+        stored = plane.create(pod(namespace=namespace))
+    assert shown(stored) == {"proxy": cpu_max(2), "app": cpu_max(0.5)}
     assert [each["resources"]["limits"] for each in stored["spec"]["containers"]] == [{"memory": "256Mi"}] * 2
     record = json.loads(stored["metadata"]["annotations"][RECORD_ANNOTATION])["containers"]
     assert {name: entry["limits"]["cpu"] for name, entry in record.items()} == {"app": "500m", "proxy": "2"}
@@ -232,12 +229,14 @@ def test_pod_level_limits_go_together_with_the_containers(plane, webhook, namesp
     assert (stored["spec"]["resources"], is_limited(stored)) == (resources("250m", "128Mi/1Gi"), False)
 
 
-@pytest.mark.parametrize(("spare", "recorded"), [(10, False), (500, True)])
-def test_the_record_is_left_out_when_it_does_not_fit(plane, webhook, namespace, spare, recorded):
+@pytest.mark.parametrize(
+    ("spare", "limited_and_recorded"), [(10, (True, False)), (100, (False, False)), (500, (False, True))]
+)
+def test_what_does_not_fit_in_the_annotations_is_left_out(plane, webhook, namespace, spare, limited_and_recorded):
     webhook.set_policy(ENFORCE)
     annotations = {"pad": "é" * ((256 * 1024 - spare) // 2)}
     stored = plane.create(pod(namespace=namespace, metadata={"annotations": annotations}))
-    assert (is_limited(stored), RECORD_ANNOTATION in stored["metadata"]["annotations"]) == (False, recorded)
+    assert (is_limited(stored), RECORD_ANNOTATION in stored["metadata"]["annotations"]) == limited_and_recorded
 
 
 def test_many_warnings_arrive_whole_with_a_count_of_the_rest(plane, webhook, namespace):

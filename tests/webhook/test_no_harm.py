@@ -15,7 +15,7 @@ from kubernetes.utils import parse_quantity
 
 from testbed.processes import eventually
 from testbed.webhook import BYPASS_LABEL
-from tests.builders import pod, resources, review
+from tests.builders import env_of, pod, resources, review, shown
 from tests.generators import random_constraints, random_pod, random_rules
 
 NAMESPACES = 125
@@ -45,6 +45,11 @@ def seen_value(manifest, holder, entry):
     return str(math.ceil(limit / (parse_quantity(ref["divisor"]) or 1))) if limit else "the node's"
 
 
+def rules_out_a_mount(container):
+    paths = {mount["mountPath"] for mount in container.get("volumeMounts", [])}
+    return "securityContext" in container or bool(paths & {"/sys", "/sys/fs/cgroup/"})
+
+
 class Case:
     def __init__(self, plane, manifest, rules):
         self.plane, self.manifest, self.rules = plane, manifest, rules
@@ -66,8 +71,25 @@ class Case:
             for index, entry in enumerate(old.get("env", [])):
                 was, now = seen_value(before, old, entry), seen_value(after, new, new["env"][index])
                 assert now == was or (now.startswith("-XX:ActiveProcessorCount=") and now.endswith(f" {was}"))
+            self.check_quota_is_shown(before, after, name)
         if RANK.index(after["status"]["qosClass"]) < RANK.index(before["status"]["qosClass"]):
             assert (after["status"]["qosClass"], self.rules["cpuLimit"]["guaranteed"] != "keep") == ("Burstable", True)
+
+    def check_quota_is_shown(self, before, after, name):
+        old, new = holders(before)[name], holders(after)[name]
+        for key in ("volumeMounts", "volumes"):
+            assert [each for each in new.get(key, []) if each["name"] != "qosgate-cpu"] == old.get(key, [])
+        limit = amount(old, "limits") or amount(before["spec"], "limits")
+        is_freed = name and limit and not (amount(new, "limits") or amount(after["spec"], "limits"))
+        text, rule = shown(after).get(name), self.rules["runtimes"]
+        if not is_freed or old["image"] == "none":
+            assert text is None
+        elif rules_out_a_mount(old):
+            assert text is None
+            assert {"GOMAXPROCS" if old["image"] == "go" else "JAVA_TOOL_OPTIONS"} <= env_of(new).keys()
+        else:
+            quota = max(int(limit * 100_000), 1000, 200_000 if rule["minimum"] == 2 else 0)
+            assert text == (f"{quota}\n" if rule["cgroup"] == "v1" else f"{quota} 100000\n")
 
     def by_hand(self, stored, names):
         """The server's complaint about the pod without these limits, or "refilled", or nothing."""
@@ -109,14 +131,17 @@ class Case:
             case "pod-level":
                 return amount(spec, "limits") > 0 and any(found - {"pod-level"} for found in all_kept.values())
             case "cannot-pin":
-                return "JAVA_TOOL_OPTIONS" not in env and ("JDK_JAVA_OPTIONS" in env or ":8" in holder["image"])
+                return rules_out_a_mount(holder) and not (holder["image"] == "jvm" and "JAVA_TOOL_OPTIONS" in env)
         return {
             "zero-request": holder["resources"].get("requests", {}).get("cpu") == "0",
             "owner": '"Cluster"' in json.dumps(stored["metadata"]),
             "windows": "nodeSelector" in spec,
             "opt-out": "qosgate.io/keep-cpu-limit" in stored["metadata"].get("annotations", {}),
-            "limit-is-read": (name == "c0" and "volumes" in spec) or holder.get("image") == "rabbitmq:4",
-            "env-from": "envFrom" in holder and self.rules["runtimes"]["envFrom"] == "keepLimit",
+            "limit-is-read": name == "c0" and any(each["name"] == "info" for each in spec.get("volumes", [])),
+            "virtual-node": "virtual-kubelet" in json.dumps(spec["tolerations"]),
+            "env-from": "envFrom" in holder
+            and rules_out_a_mount(holder)
+            and self.rules["runtimes"]["envFrom"] == "keepLimit",
         }[reason]
 
 

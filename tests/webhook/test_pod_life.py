@@ -2,11 +2,28 @@
 
 import json
 import time
+from copy import deepcopy
 
 import pytest
 
 from testbed.processes import eventually
-from tests.builders import ENFORCE, container, first, limit_range, limit_ref, pod, quota, resources, warnings, workload
+from tests.builders import (
+    ENFORCE,
+    FIRST_RELEASE_POD,
+    container,
+    cpu_max,
+    env_of,
+    first,
+    limit_range,
+    limit_ref,
+    patched,
+    pod,
+    quota,
+    resources,
+    shown,
+    warnings,
+    workload,
+)
 
 HOSTILE = ENFORCE + "rules: {cpuLimit: {action: forbid}, bounds: {cpu: {maxRequest: 1m}}, qos: {allowed: [BestEffort]}}"
 
@@ -87,6 +104,45 @@ def test_an_edited_copy_of_a_patched_pod_gets_a_true_record(plane, webhook, name
     for _ in range(2):
         again = plane.kubectl(*how, "-f-", stdin=copied)
         assert again.returncode == 0, again.stderr
+
+
+@pytest.mark.parametrize("how", [["apply"], ["apply", "--server-side"], ["replace"]], ids=" ".join)
+@pytest.mark.parametrize("release", ["first", "this"])
+def test_a_whole_copy_with_a_new_limit_is_pinned_to_it_and_can_be_sent_again(plane, webhook, namespace, how, release):
+    webhook.set_policy(ENFORCE)
+    made = patched(pod(container(env=[limit_ref("CORES")]))) if release == "this" else deepcopy(FIRST_RELEASE_POD)
+    made["metadata"]["namespace"], first(made)["resources"] = namespace, resources("1/3", "/1Gi")
+    plane.kubectl(
+        "create" if how == ["replace"] else how[0], *how[1:], "-f-", stdin=json.dumps(made)
+    ).check_returncode()
+    for _ in range(2):
+        again = plane.kubectl(*how, "-f-", "-ojson", stdin=json.dumps(made))
+        assert again.returncode == 0, again.stderr
+        stored = json.loads(again.stdout)
+        assert (shown(stored), env_of(first(stored))["CORES"]) == ({"app": cpu_max(3)}, "3")
+
+
+def test_a_pod_that_the_first_release_patched_can_still_be_applied_again(plane, webhook, namespace):
+    webhook.set_policy("mode: audit")
+    stored = plane.create(FIRST_RELEASE_POD | {"metadata": FIRST_RELEASE_POD["metadata"] | {"namespace": namespace}})
+    env = [limit_ref("CORES"), {"name": "JAVA_TOOL_OPTIONS", "value": "-ea"}]
+    original = json.dumps(pod(container(memory="", env=env), namespace=namespace))
+    assert json.loads(plane.kubectl("replace", "-f-", "-ojson", stdin=original).stdout)["spec"] == stored["spec"]
+
+
+def test_replacing_a_patched_pod_with_its_original_keeps_the_mount(plane, webhook, namespace):
+    webhook.set_policy(ENFORCE)
+    original = pod(namespace=namespace)
+    stored = plane.create(original)
+    replaced = json.loads(plane.kubectl("replace", "-f-", "-ojson", stdin=json.dumps(original)).stdout)
+    assert (replaced["spec"], shown(replaced)) == (stored["spec"], {"app": cpu_max(0.5)})
+
+
+def test_a_resize_past_the_quota_is_warned_about_once(plane, webhook, namespace, resize):
+    webhook.set_policy(ENFORCE)
+    stored = plane.create(pod(namespace=namespace))
+    for cpu in ("300m/2", "1/2"):
+        assert sum("To use the cores" in each for each in warnings(resize(stored, cpu))) == 1
 
 
 @pytest.mark.parametrize("created_under", ["mode: audit", ENFORCE])

@@ -37,6 +37,10 @@ def serve(
     tls_overlap: Annotated[
         int, typer.Option(min=1, metavar="SECONDS", help="With --tls-secret: the wait between steps of a rotation.")
     ] = 300,
+    probe_nodes: Annotated[
+        str | None,
+        typer.Option(metavar="NAMESPACE/POD", help="Prove the pin on each kind of node, with this pod's image."),
+    ] = None,
     host: Annotated[str, typer.Option(help="The address that both ports listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="Reviews and probes, over TLS.")] = 8443,
     metrics_port: Annotated[int, typer.Option(min=1, max=65535, help="Metrics, over plain HTTP.")] = 8080,
@@ -48,10 +52,13 @@ def serve(
     """Run the admission webhook."""
     source = namespaced(policy_configmap, "--policy-configmap") or policy
     secret = namespaced(tls_secret, "--tls-secret")
+    own_pod = namespaced(probe_nodes, "--probe-nodes")
     if source is None or (policy and policy_configmap):
         raise CommandError("Pass either --policy or --policy-configmap.")
-    if offline and (policy_configmap or kubeconfig or secret):
-        raise CommandError("--offline cannot be combined with --policy-configmap, --kubeconfig or --tls-secret.")
+    if offline and (policy_configmap or kubeconfig or secret or own_pod):
+        raise CommandError(
+            "--offline cannot be combined with --policy-configmap, --kubeconfig, --tls-secret or --probe-nodes."
+        )
 
     from datetime import timedelta
 
@@ -63,7 +70,7 @@ def serve(
         if not tls_name or not webhook_configuration:
             raise CommandError("--tls-secret needs --tls-name and --webhook-configuration.")
         tls = SelfManagedTls(secret, webhook_configuration, tls_name, timedelta(seconds=tls_overlap))
-    options = ServerOptions(source, tls, offline, kubeconfig, host, port, metrics_port, drain, stale_after)
+    options = ServerOptions(source, tls, offline, kubeconfig, host, port, metrics_port, drain, stale_after, own_pod)
     try:
         Server(options).run()
     except (ClusterError, OSError) as error:

@@ -5,8 +5,10 @@ import contextlib
 from typing import Any
 
 from qosgate.cluster.client import Collection
+from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.watch import Watch
 from qosgate.engine.facts import Fact, Facts
+from qosgate.engine.fleet import Fleet
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
@@ -22,7 +24,8 @@ _NONE: dict[str, Any] = {}
 
 
 class ClusterCache:
-    def __init__(self, stale_after: float) -> None:
+    def __init__(self, stale_after: float, nodes: NodeCache | None) -> None:
+        self._nodes = nodes
         self._stale_after = stale_after
         self._namespace_event = asyncio.Event()
         self._namespaces = Watch(NAMESPACES, Namespace, self._wake_waiters)
@@ -30,6 +33,8 @@ class ClusterCache:
         self._quotas = Watch(QUOTAS, Quota)
         self._autoscalers = Watch(AUTOSCALERS, Autoscaler)
         self.watches: list[Watch[Any]] = [self._namespaces, self._limit_ranges, self._quotas, self._autoscalers]
+        if nodes is not None:
+            self.watches += [nodes.node_watch, nodes.probe_watch]
 
     def knows(self, namespace: str) -> bool:
         return namespace in self._namespaces.objects.get("", _NONE)
@@ -54,7 +59,13 @@ class ClusterCache:
             self._fact(self._limit_ranges, name),
             self._fact(self._quotas, name),
             self._fact(self._autoscalers, name),
+            self._fleet(),
         )
+
+    def _fleet(self) -> Fact[Fleet | None]:
+        if (nodes := self._nodes) is None:
+            return Fact(None)
+        return Fact(nodes.fleet, self._why_unknown(nodes.node_watch) or self._why_unknown(nodes.probe_watch))
 
     def _fact(self, watch: Watch[Any], namespace: str) -> Fact[tuple[Any, ...]]:
         return Fact(tuple(watch.objects.get(namespace, _NONE).values()), self._why_unknown(watch))

@@ -98,10 +98,10 @@ class Client:
         silence: float = _SILENCE_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """`verb` is the RBAC verb, so that a refusal can name the permission."""
-        single = verb in ("get", "update")
+        single = verb in ("get", "update", "delete")
         selector = target.query if verb in ("list", "watch") else {}
         method, url, headers, _, _ = await self._api.param_serialize(
-            {"create": "POST", "update": "PUT"}.get(verb, "GET"),
+            {"create": "POST", "update": "PUT", "delete": "DELETE"}.get(verb, "GET"),
             f"{target.path}/{quote(target.name, safe='')}" if single else target.path,
             query_params=list({**selector, **(query or {})}.items()),
             auth_settings=["BearerToken"],

@@ -11,7 +11,8 @@ from qosgate.engine.reasons import Reason
 from qosgate.kube.blocks import blocks_of
 from qosgate.kube.pod import CPU, Pod, from_builtins
 from qosgate.kube.workloads import Workload
-from qosgate.patching.edits import apply_edits, spec_edits
+from qosgate.patching.documents import apply_edits
+from qosgate.patching.edits import pod_edits
 
 _REFUSALS = (400, 403, 422)
 _NAME = "qosgate-dry-run"  # The same both times, so that equal refusals read the same.
@@ -24,12 +25,13 @@ async def try_patched(client: Client, workload: Workload, decide: Callable[[Pod]
     running = await client.get_if_present(Collection("v1", "pods", workload.namespace, workload.pod.metadata.name))
     if not running:
         return finding("pod", "warned", None, Reason.NOT_TRIED.explain())
-    decision = decide(from_builtins(running, Pod))
+    pod = from_builtins(running, Pod)
+    decision = decide(pod)
     metadata = {key: running["metadata"][key] for key in _KEPT_METADATA if key in running["metadata"]}
     running["spec"].pop("ephemeralContainers", None)
     unpatched = {"metadata": {**metadata, "name": _NAME}, "spec": running["spec"]}
     patched = copy.deepcopy(unpatched)
-    apply_edits(patched["spec"], spec_edits(decision.changes))
+    apply_edits(patched, pod_edits(pod, decision.changes))
 
     answer = await _submit(client, pods, patched)
     if isinstance(answer, Pod):

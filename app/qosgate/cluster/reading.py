@@ -7,10 +7,14 @@ from typing import Any, TypeVar
 
 from qosgate.cluster.cache import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
 from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.nodes import NODES
+from qosgate.cluster.probes import Probe, probes_in
 from qosgate.engine.facts import Constraint
+from qosgate.engine.fleet import Fleet
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
+from qosgate.kube.node import Node
 from qosgate.kube.pod import ApiStruct, Metadata, from_builtins
 from qosgate.kube.quota import Quota
 from qosgate.kube.running import RunningPod
@@ -21,7 +25,6 @@ Progress = Callable[[int, int | None], None]
 """Told how many are done, and how many there are if that is known."""
 
 _FINISHED = ("Succeeded", "Failed")
-_POLICY_OPTION = "--policy-configmap="
 
 
 class _Owned(ApiStruct):
@@ -79,18 +82,34 @@ async def read_workload(client: Client, kind: str, namespace: str, name: str) ->
 
 async def installed_policy(client: Client) -> tuple[str, str] | None:
     """The namespace and name of the ConfigMap that the chart's Deployment reads, if there is exactly one."""
+    return await _installed_option(client, "--policy-configmap=")
+
+
+async def read_fleet(client: Client) -> Fleet | None:
+    """The nodes as the installed webhook sees them. None if it does not probe, or if the user may not look."""
+    if (own_pod := await _installed_option(client, "--probe-nodes=")) is None:
+        return None
+    probes = await _read_if_allowed(client, probes_in(own_pod[0]), Probe)
+    nodes = await _read_if_allowed(client, NODES, Node)
+    return None if probes is None or nodes is None else Fleet(nodes, {each.kind: each.proof() for each in probes})
+
+
+async def _installed_option(client: Client, prefix: str) -> tuple[str, str] | None:
     deployments = Collection("apps/v1", "deployments", label_selector="app.kubernetes.io/name=qosgate")
+    values = {
+        argument.removeprefix(prefix)
+        for manifest in await _read_if_allowed(client, deployments, dict[str, Any]) or ()
+        for container in manifest["spec"]["template"]["spec"]["containers"]
+        for argument in container.get("args", ())
+        if argument.startswith(prefix)
+    }
+    return values.pop().partition("/")[::2] if len(values) == 1 else None
+
+
+async def _read_if_allowed(client: Client, target: Collection, shape: type[T]) -> list[T] | None:
     try:
-        manifests = await read_all(client, deployments, dict[str, Any])
+        return await read_all(client, target, shape)
     except ClusterError as error:
         if error.status != HTTPStatus.FORBIDDEN:
             raise
         return None
-    names = {
-        argument.removeprefix(_POLICY_OPTION)
-        for manifest in manifests
-        for container in pod_of("Deployment", manifest).spec.containers
-        for argument in container.args
-        if argument.startswith(_POLICY_OPTION)
-    }
-    return names.pop().partition("/")[::2] if len(names) == 1 else None

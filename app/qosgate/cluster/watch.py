@@ -42,6 +42,7 @@ _decode_event, _decode_versioned = json_decoder(_Event), json_decoder(_Versioned
 
 class Watch(Generic[T]):
     def __init__(self, target: Collection, shape: type[T], on_change: Callable[[], None] = lambda: None) -> None:
+        """`on_change` is called only for a change in the fields that `shape` has."""
         self.target = target
         self.objects: dict[str, dict[str, T]] = {}
         """By namespace, then name."""
@@ -57,6 +58,13 @@ class Watch(Generic[T]):
 
     def get(self, namespace: str, name: str) -> T | None:
         return self.objects.get(namespace, {}).get(name)
+
+    def all(self) -> list[T]:
+        return [item for neighbours in self.objects.values() for item in neighbours.values()]
+
+    @property
+    def is_failing(self) -> bool:
+        return not self.synced or self.failing_since is not None
 
     def is_stale(self, after: float) -> bool:
         return not self.synced or (self.failing_since is not None and time.monotonic() - self.failing_since > after)
@@ -112,12 +120,14 @@ class Watch(Generic[T]):
         if event.type != "BOOKMARK":
             item = self._decode(content)
             neighbours = self.objects.setdefault(item.metadata.namespace, {})
+            is_news = event.type == "DELETED" or neighbours.get(item.metadata.name) != item
             neighbours[item.metadata.name] = item
             if event.type == "DELETED":
                 del neighbours[item.metadata.name]
             if not neighbours:
                 del self.objects[item.metadata.namespace]
-            self._on_change()
+            if is_news:
+                self._on_change()
         self._version = _decode_versioned(content).metadata.resource_version
 
     def _note_health(self) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.policies import read_policy
 from qosgate.engine.facts import Constraint, Snapshot
+from qosgate.engine.fleet import Fleet
 from qosgate.kube.namespace import Namespace
 from qosgate.manifests.inventory import Doubt, Inventory, Place, take_inventory
 from qosgate.manifests.results import CheckResult
@@ -23,17 +24,17 @@ def check(paths: Sequence[str], inputs: Inputs, *, use_cluster: bool = False) ->
 
 
 def judge_files(
-    paths: Sequence[str], inputs: Inputs, *, use_cluster: bool
+    paths: Sequence[str], inputs: Inputs, *, use_cluster: bool, for_file: bool = False
 ) -> tuple[Inventory, list[tuple[Preview, Place]]]:
     if use_cluster or inputs.kubeconfig or inputs.context or inputs.policy_configmap:
-        policy, inventory, live = inputs.in_cluster(lambda client: _with_cluster(client, paths, inputs))
+        policy, inventory, live, fleet = inputs.in_cluster(lambda client: _with_cluster(client, paths, inputs))
     else:
-        policy, live = read_policy(inputs.policy_file), []
+        policy, live, fleet = read_policy(inputs.policy_file), [], None
         inventory = take_inventory(paths, inputs.namespace or "default")
         if inventory.workloads:
             none_given = all(isinstance(each, Namespace) for each in inventory.constraints)
             inputs.note(
-                "Assuming that there is no ResourceQuota, LimitRange or HorizontalPodAutoscaler"
+                "Assuming nodes on cgroup v2, and that there is no ResourceQuota, LimitRange or HorizontalPodAutoscaler"
                 f"{'' if none_given else ' but those in the input'}. Pass --cluster to read the cluster's."
             )
     for (what, advice), number in inventory.passed_over.items():
@@ -41,18 +42,23 @@ def judge_files(
     if not inputs.namespace and (stray := inventory.stray_constraint()):
         inventory.doubt = Doubt(f"{stray} may apply to workloads that name no namespace", "Pass -n NAMESPACE.")
         inputs.note(". ".join(inventory.doubt))
-    snapshot, now = Snapshot([*live, *inventory.constraints]), datetime.now(UTC)
+    snapshot, now = Snapshot([*live, *inventory.constraints], fleet), datetime.now(UTC)
     return inventory, [
-        (preview(workload, policy, snapshot.facts(workload.namespace), now), place)
+        (preview(workload, policy, snapshot.facts(workload.namespace), now, for_file=for_file), place)
         for workload, place in inventory.workloads
     ]
 
 
 async def _with_cluster(
     client: "Client", paths: Sequence[str], inputs: Inputs
-) -> tuple[Policy, Inventory, list[Constraint]]:
+) -> tuple[Policy, Inventory, list[Constraint], Fleet | None]:
     from qosgate.cluster.reading import read_constraints
 
     inventory = take_inventory(paths, inputs.namespace or client.default_namespace)
     namespaces = sorted({workload.namespace for workload, _ in inventory.workloads})
-    return await inputs.policy(client), inventory, await read_constraints(client, namespaces)
+    return (
+        await inputs.policy(client),
+        inventory,
+        await read_constraints(client, namespaces),
+        await inputs.fleet(client),
+    )

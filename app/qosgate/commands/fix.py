@@ -14,7 +14,7 @@ _PARTLY_UNREAD = "Another part of its file could not be read. Correct that first
 
 def fix(paths: Sequence[str], inputs: Inputs, *, use_cluster: bool = False, write: bool = True) -> FixResult:
     """Standard input's new text is only returned."""
-    inventory, judged = judge_files(paths, inputs, use_cluster=use_cluster)
+    inventory, judged = judge_files(paths, inputs, use_cluster=use_cluster, for_file=True)
     result = FixResult([preview for preview, _ in judged], inventory.unread, write)
     by_source = defaultdict(list)
     for preview, place in judged:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from qosgate.commands.errors import CommandError
 from qosgate.commands.policies import read_policy, stored_policy
+from qosgate.engine.fleet import Fleet
 from qosgate.policy.matching import Policy
 
 # The cluster's client takes longer to import than most files take to check, so it is imported where it is used.
@@ -46,6 +47,14 @@ class Inputs:
             return asyncio.run(connected())
         except ClusterError as error:
             raise CommandError(str(error)) from None
+
+    async def fleet(self, client: "Client") -> Fleet | None:
+        from qosgate.cluster.reading import read_fleet
+
+        fleet = await read_fleet(client)
+        if fleet is None:
+            self.note("Assuming that the nodes are on cgroup v2, since no probe of an installed qosgate could be read.")
+        return fleet
 
     async def policy(self, client: "Client") -> Policy:
         """The one that was named, or else the installed one, or else the default."""

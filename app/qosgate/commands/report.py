@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, ClusterError
+from qosgate.cluster.nodes import NODES
 from qosgate.cluster.reading import read_all
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import scan_pods
-from qosgate.kube.running import Node, RunningPod
+from qosgate.kube.node import POOL_LABELS, Node
+from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
-from qosgate.usage.capacity import POOL_LABELS
 from qosgate.usage.history import History, fetch_history
 from qosgate.usage.prometheus import Endpoint, UnreachableError, open_prometheus
 from qosgate.usage.report import Report, build_report
@@ -41,7 +42,7 @@ def report(
 
 async def _nodes(client: Client, inputs: Inputs) -> list[Node]:
     try:
-        return await read_all(client, Collection("v1", "nodes"), Node)
+        return await read_all(client, NODES, Node)
     except ClusterError as error:
         inputs.note(f"The report leaves out nodes and pools. {error}")
         return []

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from qosgate.engine.findings import Finding, finding
+from qosgate.engine.quota_file import QuotaFile
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block, Section, value_name
 from qosgate.kube.pod import CPU, ResourceFieldRef
 from qosgate.kube.quantity import Quantity
+
+_PIN = "rules.runtimes.pin"
 
 
 class ResourceChange(msgspec.Struct, frozen=True, gc=False):
@@ -35,22 +38,38 @@ class EnvChange(msgspec.Struct, frozen=True, gc=False):
     """What was put in front of a literal value."""
     resolved: ResourceFieldRef | None = None
     """The reference that the value stands in for."""
+    replaced: str = ""
+    """In a copy of a patched pod, the pin of the original that the value started with."""
 
 
-Change = ResourceChange | EnvChange
+class MountChange(msgspec.Struct, frozen=True, gc=False):
+    """With equal files, only the file's annotation is put back."""
+
+    block: Block
+    old: QuotaFile | None
+    new: QuotaFile | None
+
+
+Pin = EnvChange | MountChange
+Change = ResourceChange | Pin
 
 
 def describe(changes: Iterable[Change]) -> Iterator[Finding]:
     """Give a finding for each changed value, and one for each container's pins."""
-    pins: dict[str | None, list[EnvChange]] = {}
+    pins: dict[str | None, tuple[Block, list[str]]] = {}
     for change in changes:
-        if isinstance(change, EnvChange):
-            pins.setdefault(change.block.name, []).append(change)
-        elif change.rule:
-            yield finding(change.rule, "changed", change.block, _explain(change), f"rules.{change.rule}.{change.key}")
-    for own in pins.values():
-        explanation = Reason.PINNED.explain(pins=", ".join([_pin(each) for each in own]))
-        yield finding("runtimes", "changed", own[0].block, explanation, "rules.runtimes.pin")
+        if isinstance(change, ResourceChange):
+            if change.rule:
+                setting = f"rules.{change.rule}.{change.key}"
+                yield finding(change.rule, "changed", change.block, _explain(change), setting)
+        elif isinstance(change, EnvChange):
+            pins.setdefault(change.block.name, (change.block, []))[1].append(_variable(change))
+        elif change.new:
+            pins.setdefault(change.block.name, (change.block, []))[1].append(f"a mounted quota of {change.new.cpu}")
+        elif change.old:
+            yield finding("runtimes", "changed", change.block, Reason.UNPINNED.explain(quota=change.old.cpu), _PIN)
+    for block, words in pins.values():
+        yield finding("runtimes", "changed", block, Reason.PINNED.explain(pins=" and ".join(sorted(words))), _PIN)
 
 
 def _explain(change: ResourceChange) -> Explanation:
@@ -62,6 +81,6 @@ def _explain(change: ResourceChange) -> Explanation:
     return reason.explain(value=value_name(change.section, change.resource), old=change.old, amount=change.new)
 
 
-def _pin(pin: EnvChange) -> str:
+def _variable(pin: EnvChange) -> str:
     # Never the whole of an extended value: the team's part of it may be secret.
     return f"{pin.prefix.strip()} in {pin.name}" if pin.prefix else f"{pin.name}={pin.value}"

@@ -20,15 +20,37 @@ from qosgate.policy.schema import RuleName
 
 
 class Draft:
-    __slots__ = ("before", "blocks", "changes", "facts", "pod", "policy", "remarks", "rules", "unchangeable")
+    __slots__ = (
+        "before",
+        "blocks",
+        "changes",
+        "facts",
+        "for_file",
+        "pod",
+        "policy",
+        "reach",
+        "remarks",
+        "rules",
+        "unchangeable",
+    )
 
     def __init__(
-        self, pod: Pod, blocks: Sequence[Block], policy: Policy, facts: Facts, now: datetime, *, final: bool
+        self,
+        pod: Pod,
+        blocks: Sequence[Block],
+        policy: Policy,
+        facts: Facts,
+        now: datetime,
+        *,
+        final: bool,
+        for_file: bool = False,
     ) -> None:
         self.pod = pod
         self.facts = facts
+        self.for_file = for_file
         self.policy = policy.for_pod(pod, facts.namespace, facts.labels.value, now.astimezone(UTC).date())
         self.rules = self.policy.rules
+        self.reach = facts.fleet.value.reach(pod.spec) if facts.fleet.value else None
         self.before = self.blocks = blocks
         self.changes: list[Change] = []
         self.remarks: list[Finding] = []

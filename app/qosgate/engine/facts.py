@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from qosgate.engine.fleet import Fleet
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import NAME_LABEL, Namespace
@@ -31,6 +32,8 @@ class Facts(msgspec.Struct, frozen=True, gc=False):
     limit_ranges: Fact[Collection[LimitRange]] = Fact(())
     quotas: Fact[Collection[Quota]] = Fact(())
     autoscalers: Fact[Collection[Autoscaler]] = Fact(())
+    fleet: Fact[Fleet | None] = Fact(None)
+    """None where there are no probes to ask. The policy is then taken at its word, and `auto` to mean v2."""
 
 
 def empty_namespace(name: str) -> Facts:
@@ -40,7 +43,8 @@ def empty_namespace(name: str) -> Facts:
 class Snapshot:
     """Gives facts from a fixed set of objects. Of two with one kind and name, the later counts."""
 
-    def __init__(self, constraints: Iterable[Constraint] = ()) -> None:
+    def __init__(self, constraints: Iterable[Constraint] = (), fleet: Fleet | None = None) -> None:
+        self.fleet = fleet
         self._labels: dict[str, dict[str, str]] = {}
         self._objects: dict[tuple[type, str], dict[str, Any]] = {}
         for each in constraints:
@@ -54,4 +58,6 @@ class Snapshot:
             return Fact(self._objects.get((kind, namespace), {}).values())
 
         labels = {**self._labels.get(namespace, {}), NAME_LABEL: namespace}
-        return Facts(namespace, Fact(labels), objects(LimitRange), objects(Quota), objects(Autoscaler))
+        return Facts(
+            namespace, Fact(labels), objects(LimitRange), objects(Quota), objects(Autoscaler), Fact(self.fleet)
+        )

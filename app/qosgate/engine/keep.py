@@ -6,6 +6,7 @@ from qosgate.engine.draft import Draft
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import containers_in
+from qosgate.kube.placement import sign_of_virtual_node
 from qosgate.kube.pod import CPU
 from qosgate.kube.qos import qos_class
 from qosgate.kube.quantity import UNIT
@@ -84,8 +85,15 @@ def runtime_class(draft: Draft) -> Explanation | None:
 
 def windows(draft: Draft) -> Explanation | None:
     spec = draft.pod.spec
-    if (spec.os and spec.os.name == "windows") or "windows" in map(spec.node_selector.get, _OS_LABELS):
-        return Reason.WINDOWS.explain()
+    says_so = (spec.os and spec.os.name == "windows") or "windows" in map(spec.node_selector.get, _OS_LABELS)
+    return Reason.WINDOWS.explain() if says_so or (draft.reach and "windows" in draft.reach.nodes) else None
+
+
+def virtual_node(draft: Draft) -> Explanation | None:
+    if sign := sign_of_virtual_node(draft.pod):
+        return Reason.VIRTUAL_NODE.explain(sign=sign)
+    if draft.reach and (nodes := draft.reach.nodes.get("virtual")):
+        return Reason.VIRTUAL_NODE.explain(sign=f"its fit for {nodes.names}")
     return None
 
 
@@ -105,6 +113,7 @@ KEEP_CHECKS: tuple[KeepCheck, ...] = (
     owner,
     runtime_class,
     windows,
+    virtual_node,
     opt_out,
 )
 

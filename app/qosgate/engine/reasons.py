@@ -30,7 +30,14 @@ class Explanation(msgspec.Struct, frozen=True, gc=False):
 
 _GUARANTEED = "rules.cpuLimit.guaranteed"
 _NAME_THE_RUNTIME = "name the container's runtime in rules.runtimes.images or in the annotation qosgate.io/runtime"
+_CGROUP = "rules.runtimes.cgroup"
+_DO_WITHOUT_MOUNT = (
+    'Set the annotation qosgate.io/runtime to "go", "dotnet" or "jvm" for a variable instead, or to "none" if the '
+    "program does not size itself by its CPUs"
+)
+_KEEP_OFF_NODES = "keep the pod off such nodes with a nodeSelector or a taint"
 _CLEAR_DEFAULT = "Give each workload that relies on that default its own CPU request and limit, and then remove it"
+_CATCH_UP = "Recreate the pod once qosgate has caught up with the cluster"
 _SET_IN_WORKLOAD = "Set the value in the workload"
 
 
@@ -76,7 +83,7 @@ class Reason(Enum):
     CLUSTER_UNKNOWN = Entry(
         "cluster-unknown",
         "{cause}, so it cannot rule out a ResourceQuota or LimitRange that would reject the pod",
-        "Recreate the pod once qosgate has caught up with the cluster",
+        _CATCH_UP,
     )
     OWNER = Entry(
         "owner",
@@ -93,6 +100,11 @@ class Reason(Enum):
     WINDOWS = Entry(
         "windows",
         "on Windows the limit is a container's only CPU control",
+        "To run without one, remove it from the workload",
+    )
+    VIRTUAL_NODE = Entry(
+        "virtual-node",
+        "by {sign}, the pod may run on a virtual node, where the limit is its size or its cap",
         "To run without one, remove it from the workload",
     )
     OPT_OUT = Entry(
@@ -137,30 +149,78 @@ class Reason(Enum):
         "Give the variable a literal value",
         "rules.runtimes.pin",
     )
-    IMAGE_READS_LIMIT = Entry(
+    PROGRAM_READS_LIMIT = Entry(
         "limit-is-read",
-        "the image sets its number of workers from the limit, and would see all of the node's CPUs without it",
-        'Set that number in the program\'s own settings, then give the image the runtime "none" in '
-        "rules.runtimes.images",
-        "rules.runtimes.images",
+        'its runtime is "cgroup", and the policy does not let qosgate show it its quota',
+        "Set rules.runtimes.pin to true, with no exemption from it",
+        "rules.runtimes.pin",
+    )
+    PRIVILEGED = Entry("cannot-pin", "a privileged container would not start with its quota mounted", _DO_WITHOUT_MOUNT)
+    OWN_MOUNT = Entry("cannot-pin", "its quota cannot be mounted beside its own mount at {path}", _DO_WITHOUT_MOUNT)
+    USER_NAMESPACE = Entry("cannot-pin", "mounting its quota is not proven with hostUsers false", _DO_WITHOUT_MOUNT)
+    VOLUME_NAME_TAKEN = Entry("cannot-pin", 'the pod has a volume "qosgate-cpu" of its own', "Rename that volume")
+    ANNOTATIONS_FULL = Entry("cannot-pin", "the pod's annotations leave no room for its quota", "Shorten them")
+    RUNTIME_CLASS_UNPROVEN = Entry(
+        "cannot-pin",
+        "mounting its quota is not proven under RuntimeClass {name}",
+        f'Try it on one workload, with an override that sets {_CGROUP} to "v2"',
+        _CGROUP,
+    )
+    NODES_V1 = Entry(
+        "cannot-pin",
+        "the pod may run on cgroup v1, on {nodes}",
+        f'Move those to cgroup v2, or set {_CGROUP} to "v1"',
+        _CGROUP,
+        "nodes on cgroup v1",
+    )
+    NODES_MIXED = Entry(
+        "cannot-pin",
+        "the pod may run on cgroup v2 or, on {nodes}, on cgroup v1, and no mount suits both",
+        f"Move those to cgroup v2, or {_KEEP_OFF_NODES}",
+        _CGROUP,
+        "nodes on cgroup v1",
+    )
+    NODES_FAILED = Entry(
+        "cannot-pin",
+        "the pod may run on {nodes}, where mounting a quota failed: {detail}",
+        f"Replace those, or {_KEEP_OFF_NODES}",
+        _CGROUP,
+        "nodes that failed their probe",
+    )
+    NODES_UNPROVEN = Entry(
+        "cannot-pin",
+        "the pod may run on {nodes}, where mounting a quota is not proven yet: {detail}",
+        "Recreate the pod once that probe, in qosgate's namespace, has completed",
+        _CGROUP,
+        "unproven nodes",
+    )
+    NO_NODE = Entry(
+        "cannot-pin",
+        "the pod fits no node that exists, so mounting its quota is not proven",
+        f'If its nodes will be on cgroup v2, set {_CGROUP} to "v2" for it in an override',
+        _CGROUP,
+    )
+    V1_IN_FILE = Entry(
+        "cannot-pin",
+        "written into a file, the mount for cgroup v1 would stop the container once its node is on v2",
+        "Leave it to the webhook, which removes the limit",
+        _CGROUP,
+    )
+    NODES_UNKNOWN = Entry("cluster-unknown", "{cause}, so mounting its quota is not proven", _CATCH_UP)
+    JAVA_VARIABLE = Entry(
+        "cannot-pin",
+        "its quota cannot be mounted, and it has no literal JAVA_TOOL_OPTIONS to which qosgate could add its CPU count",
+        "Give it one, with any options that its image sets there",
     )
     ENV_FROM = Entry(
         "env-from",
-        "adding {names} could hide a value that comes from envFrom",
-        f'If envFrom holds no such value, set rules.runtimes.envFrom to "pin", or {_NAME_THE_RUNTIME}',
+        "its quota cannot be mounted, and adding {name} instead could hide a value that comes from envFrom",
+        'If envFrom holds no such value, set rules.runtimes.envFrom to "pin"',
         "rules.runtimes.envFrom",
-    )
-    JAVA_8 = Entry(
-        "cannot-pin", "Java 8 ignores JDK_JAVA_OPTIONS", "Give the container a JAVA_TOOL_OPTIONS with a literal value"
-    )
-    JAVA_VALUE_FROM = Entry(
-        "cannot-pin",
-        "{name} comes from valueFrom, so qosgate cannot add to it",
-        "Give it a literal value, or pass {flag} yourself",
     )
     UNKNOWN_RUNTIME = Entry(
         "unknown-runtime",
-        'its runtime is not known, and rules.runtimes.unknown is "keepLimit"',
+        'its runtime is not named, and rules.runtimes.unknown is "keepLimit"',
         f"To remove the limit, {_NAME_THE_RUNTIME}",
         "rules.runtimes.unknown",
     )
@@ -212,6 +272,21 @@ class Reason(Enum):
         "is empty, which makes the pod BestEffort on Kubernetes 1.34 whatever its containers request",
         "Remove it",
     )
+    OUTGROWN = Entry(
+        "outgrown",
+        "is resized past the CPU quota of {quota} that it is shown, by which its program has sized itself",
+        "To use the cores, set the new size in the workload and restart it",
+    )
+    RUNTIME_TYPO = Entry(
+        "likely-typo",
+        "has the annotation {key} with the value {value}, which is ignored",
+        'Set it to "go", "dotnet", "jvm", "cgroup" or "none"',
+    )
+    RUNTIME_KEY_TYPO = Entry(
+        "likely-typo",
+        "has the annotation {key}, which names none of its containers",
+        "Write qosgate.io/runtime, alone or followed by a dot and a container's name",
+    )
     CONFLICTING_OVERRIDES = Entry(
         "conflict",
         "is not changed, because the overrides {names} contradict each other for it: {contradiction}",
@@ -225,7 +300,8 @@ class Reason(Enum):
     DEFAULT_REMOVED = Entry("removed", "is not given the CPU limit of {limit} that LimitRange {name} fills in")
     ADDED = Entry("added", "is given a {value} of {amount}")
     RAISED = Entry("raised", "has its {value} raised from {old} to {amount}")
-    PINNED = Entry("pinned", "still counts the same CPUs, through {pins}")
+    PINNED = Entry("pinned", "still counts its CPUs, through {pins}")
+    UNPINNED = Entry("unpinned", "is no longer shown a CPU quota of {quota}")
     EXEMPTION = Entry("exemption", "{what}; allowed by exemption {name}", setting="exemptions")
     EXCLUDED_NAMESPACE = Entry(
         "excluded-namespace", "is left alone, because its namespace is in excludedNamespaces", "", "excludedNamespaces"

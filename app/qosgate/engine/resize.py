@@ -4,7 +4,7 @@ A resize answers only for what it makes worse. It is given no values, since that
 back, and no pins, since only resources can change. The one patch takes off a CPU limit that the running pod lacks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -14,7 +14,10 @@ from qosgate.engine.decision import Decision
 from qosgate.engine.draft import Draft
 from qosgate.engine.evaluate import why_skipped
 from qosgate.engine.facts import Facts
+from qosgate.engine.findings import Finding, finding
 from qosgate.engine.pins import Plan
+from qosgate.engine.quota_file import mounted_file
+from qosgate.engine.reasons import Reason
 from qosgate.engine.removing import remove_limits
 from qosgate.engine.rules.results import Proposal
 from qosgate.engine.violations import made_worse
@@ -59,9 +62,23 @@ def evaluate_resize(
             else change
             for change in draft.changes
         ]
+    draft.remarks += _outgrown_quotas(before, _without_limits(blocks, refilled))
     asked = _without_limits(draft.blocks, refilled) if action == "forbid" else draft.blocks
     draft.report(made_worse(_warning_instead_of_raising(draft.rules), before, asked, facts))
     return draft.decide()
+
+
+def _outgrown_quotas(before: Sequence[Block], after: Sequence[Block]) -> Iterator[Finding]:
+    """A mounted file never changes in a running pod."""
+
+    def size(block: Block) -> int:
+        return max(block.requests.get(CPU, 0), block.limits.get(CPU, 0))
+
+    old_sizes = {block.name: size(block) for block in before}
+    for block in after:
+        file = block.container and mounted_file(block.container)
+        if file and size(block) > max(file.cpu, old_sizes.get(block.name, 0)):
+            yield finding("runtimes", "warned", block, Reason.OUTGROWN.explain(quota=file.cpu))
 
 
 def _without_limits(blocks: Sequence[Block], refilled: dict[str | None, LimitRange]) -> Sequence[Block]:

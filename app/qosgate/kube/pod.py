@@ -1,6 +1,6 @@
 """The fields of a Pod that qosgate reads. All others are skipped unparsed, and no patch touches them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,9 +16,15 @@ COMPUTE_RESOURCES = (CPU, MEMORY)
 
 ResourceList = dict[str, Quantity]
 
+_ANNOTATION_BYTES = 256 * 1024
+
 
 class ApiStruct(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     """Part of a Kubernetes object."""
+
+
+class HashableStruct(msgspec.Struct, rename="camel", omit_defaults=True, gc=False, frozen=True):
+    """Part of a Kubernetes object that can be a key."""
 
 
 class Identity(ApiStruct):
@@ -83,19 +89,33 @@ class EnvVar(ApiStruct):
     value_from: ValueSource | None = None
 
 
+class VolumeMount(ApiStruct):
+    name: str = ""
+    mount_path: str = ""
+    sub_path: str = ""
+
+
+class SecurityContext(ApiStruct):
+    privileged: bool = False
+
+
 class Container(ApiStruct):
     name: str
     image: str = ""
-    command: tuple[str, ...] = ()
-    args: tuple[str, ...] = ()
     env: tuple[EnvVar, ...] = ()
     env_from: tuple[ApiStruct, ...] = ()
     resources: Resources | None = None
     restart_policy: str = ""
+    volume_mounts: tuple[VolumeMount, ...] = ()
+    security_context: SecurityContext | None = None
+
+
+class DownwardApiFile(ValueSource):
+    path: str = ""
 
 
 class DownwardApi(ApiStruct):
-    items: tuple[ValueSource, ...] = ()
+    items: tuple[DownwardApiFile, ...] = ()
 
 
 class Projection(ApiStruct):
@@ -125,7 +145,34 @@ class PodAffinity(ApiStruct):
     preferred_during_scheduling_ignored_during_execution: tuple[WeightedAffinityTerm, ...] = ()
 
 
+class NodeRequirement(HashableStruct, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class NodeTerm(HashableStruct, frozen=True):
+    match_expressions: tuple[NodeRequirement, ...] = ()
+    match_fields: tuple[NodeRequirement, ...] = ()
+
+
+class NodeSelector(ApiStruct):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
+class NodeAffinity(ApiStruct):
+    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
+
+
+class Toleration(HashableStruct, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
 class Affinity(ApiStruct):
+    node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 
@@ -145,6 +192,10 @@ class PodSpec(ApiStruct):
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
     affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    node_name: str = ""
+    scheduler_name: str = ""
+    host_users: bool | None = None
 
     @property
     def container_count(self) -> int:
@@ -161,6 +212,11 @@ class Pod(ApiStruct):
     status: PodStatus | None = None
 
 
+def has_room_for_annotations(annotations: Mapping[str, str | None], more_bytes: int = 0) -> bool:
+    """The API server caps the size of all of an object's annotations together."""
+    return len("".join([*annotations, *filter(None, annotations.values())]).encode()) + more_bytes <= _ANNOTATION_BYTES
+
+
 def json_decoder(shape: type[T]) -> Callable[[Content], T]:
     return at_any_depth(msgspec.json.Decoder(shape, dec_hook=decode_quantity).decode)
 
@@ -172,7 +228,7 @@ def from_builtins(value: object, shape: type[T]) -> T:
 def without_nulls(value: Any, parent: str = "") -> Any:
     """Read nulls as the API server does: an unset field, but a zero quantity or an empty string."""
     if isinstance(value, list):
-        return ["" if item is None and parent in ("command", "args") else without_nulls(item) for item in value]
+        return ["" if item is None and parent == "values" else without_nulls(item) for item in value]
     if not isinstance(value, dict):
         return value
     if parent in _ZERO_VALUES:
@@ -181,4 +237,4 @@ def without_nulls(value: Any, parent: str = "") -> Any:
     return {key: without_nulls(item, key) for key, item in value.items() if item is not None and key != "managedFields"}
 
 
-_ZERO_VALUES = {"requests": "0", "limits": "0", "hard": "0", "labels": "", "annotations": ""}
+_ZERO_VALUES = {"requests": "0", "limits": "0", "hard": "0", "labels": "", "annotations": "", "nodeSelector": ""}

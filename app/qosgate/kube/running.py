@@ -1,18 +1,24 @@
-"""What only a live cluster shows: where a pod runs, how its containers have ended, and the nodes."""
+"""What only a live cluster shows: how a pod and its containers are faring."""
 
 from datetime import datetime
 
 import msgspec
 
-from qosgate.kube.pod import ApiStruct, Metadata, Pod, PodSpec, PodStatus, ResourceList
+from qosgate.kube.pod import ApiStruct, Pod, PodStatus
 
 
-class Termination(ApiStruct):
+class Waiting(ApiStruct):
     reason: str = ""
+    message: str = ""
+
+
+class Termination(Waiting):
+    exit_code: int = 0
     finished_at: datetime | None = None
 
 
 class ContainerState(ApiStruct):
+    waiting: Waiting | None = None
     terminated: Termination | None = None
 
 
@@ -29,17 +35,13 @@ class Condition(ApiStruct):
 
 class RunningStatus(PodStatus):
     phase: str = ""
+    reason: str = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
 
-class RunningSpec(PodSpec):
-    node_name: str = ""
-
-
 class RunningPod(Pod):
-    spec: RunningSpec = msgspec.field(default_factory=RunningSpec)
     status: RunningStatus = msgspec.field(default_factory=RunningStatus)
 
     @property
@@ -54,12 +56,3 @@ class RunningPod(Pod):
             for state in (each.state, each.last_state)
             if state.terminated and state.terminated.reason == "OOMKilled"
         ]
-
-
-class NodeStatus(ApiStruct):
-    allocatable: ResourceList = {}
-
-
-class Node(ApiStruct):
-    metadata: Metadata
-    status: NodeStatus = msgspec.field(default_factory=NodeStatus)

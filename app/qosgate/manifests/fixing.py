@@ -14,7 +14,8 @@ from qosgate.manifests.documents import as_yaml
 from qosgate.manifests.inventory import Place
 from qosgate.manifests.sources import Source
 from qosgate.manifests.splicing import Splice, Splicer, spliced
-from qosgate.patching.edits import Edit, apply_edits, spec_edits
+from qosgate.patching.documents import Edit, apply_edits, value_at
+from qosgate.patching.edits import pod_edits
 from qosgate.preview.workload import Preview
 
 _SHARED = "A YAML anchor shares this part with others that must not change. Write it out in each place."
@@ -44,9 +45,9 @@ def fix_source(source: Source, workloads: Sequence[tuple[Preview, Place]]) -> Fi
             if any(block.container and not block.container.image for block in preview.decision.after):
                 left.append((preview, _PARTIAL))
                 continue
-            spec = (*place.path, *WORKLOAD_KINDS[preview.workload.kind].template_path, "spec")
-            edits = [(op, (*spec, *path), value) for op, path, value in spec_edits(preview.decision.changes)]
-            jobs.append(_Job(preview, edits))
+            template = (*place.path, *WORKLOAD_KINDS[preview.workload.kind].template_path)
+            edits = pod_edits(preview.workload.pod, preview.decision.changes)
+            jobs.append(_Job(preview, [(op, (*template, *path), value) for op, path, value in edits]))
         if jobs:
             fixed = _fix_document(source.text[start:end], jobs)
             splices.append(Splice(start, end, fixed.text))
@@ -72,8 +73,8 @@ def _fix_document(text: str, jobs: list[_Job]) -> Fixed:
 
 def _try_edits(text: str, jobs: list[_Job]) -> str | None:
     """The edited text, if it parses to exactly what was decided."""
-    edits = [edit for job in jobs for edit in job.edits]
     expected = _parsed(text)
+    edits = [_with_metadata(expected[0], edit) for job in jobs for edit in job.edits]
     try:
         apply_edits(expected[0], edits)
         for batch in _rounds(edits):
@@ -84,10 +85,18 @@ def _try_edits(text: str, jobs: list[_Job]) -> str | None:
         return None  # An edit through an anchor has pulled the ground from under a later one.
 
 
+def _with_metadata(document: Any, edit: Edit) -> Edit:
+    """A Job's template often has no metadata to put annotations in."""
+    op, path, value = edit
+    if path[-2:] == ("metadata", "annotations") and not value_at(document, path[:-2]).get("metadata"):
+        return op, path[:-1], {"annotations": value}
+    return edit
+
+
 def _rounds(edits: list[Edit]) -> list[list[Edit]]:
-    """One edit per container and round, so that splices never overlap and a long list is parsed only a few times."""
+    """One edit for each container or pod in a round: splices never overlap, and a long list is seldom parsed."""
     rounds: list[list[Edit]] = []
-    for part in ("resources", "env"):
+    for part in ("resources", "env", "volumeMounts", "volumes", "metadata"):
         by_container = defaultdict(list)
         for edit in edits:
             if part in edit[1]:

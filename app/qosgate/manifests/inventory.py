@@ -19,7 +19,7 @@ from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, pod_of
 from qosgate.manifests.documents import TEMPLATE_ADVICE, documents_in
 from qosgate.manifests.kustomize import is_patch
 from qosgate.manifests.sources import STDIN, Source, Unread, read_sources
-from qosgate.patching.edits import Path
+from qosgate.patching.documents import Path
 
 _CONSTRAINTS: dict[str, type[Constraint]] = {
     "Namespace": Namespace,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from qosgate.formats.spans import Entry, Span, spans_of
 from qosgate.formats.yaml import needs_quotes
 from qosgate.manifests.documents import as_yaml, is_json
-from qosgate.patching.edits import Edit
+from qosgate.patching.documents import Edit
 
 _COMMENT = re.compile(r"(?<=\s)#[^\r\n]*")
 _REST_OF_LINE = re.compile(r"[^\r\n]*(\r?\n|\r|\Z)")
@@ -16,7 +16,7 @@ _BEFORE_CONTENT = re.compile(r"""(?:[&!]\S*\s+)*(?:["']|[|>][^\n]*\n\s*)?""")
 _PROPERTIES = re.compile(r"(?:[&!]\S*|\s|#[^\r\n]*)*")
 _BLANK_TO_LINE_END = re.compile(r"[ \t]*(?:[#\r\n]|\Z)")
 _DEEPEST_INDENT = 1000
-_SAFE_BARE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.]*")
+_SAFE_BARE = re.compile(r"[A-Za-z0-9_/][A-Za-z0-9_./-]*")
 
 
 class Splice(NamedTuple):
@@ -44,7 +44,7 @@ class Splicer:
         last = entries[-1]
         if op == "remove":
             # An emptied `limits` goes too, unless an alias needs it.
-            emptied = len(last.parent.children) == 2 and last.parent is entries[-2].value
+            emptied = path[-2] == "limits" and len(last.parent.children) == 2 and last.parent is entries[-2].value
             return self._remove(entries[-2] if emptied and not last.parent.is_shared else last)
         if op == "replace":
             return self._resolve(last.value.target, value["value"])
@@ -62,6 +62,8 @@ class Splicer:
                 end = comma.end()
             elif index and (comma := _COMMA.match(self.text, entry.parent.children[index - 1].end)):
                 splices.append(Splice(*comma.span(1), ""))
+        elif entry.parent.kind == "sequence":
+            start = self.text.rindex("-", 0, start)
         elif len(entry.parent.children) == 2:
             return [Splice(start, end, "{}")]
         line_start = start - self._column(start)
@@ -97,7 +99,7 @@ class Splicer:
 
     def _overwrite(self, entry: Entry, value: Any) -> list[Splice]:
         old = entry.value
-        if isinstance(value, str) and old.value and value.endswith(old.value) and " " in value:
+        if isinstance(value, str) and old.value and value.endswith(f" {old.value}"):
             if old.style or entry.parent.style != "flow":
                 at = _end_of(_BEFORE_CONTENT, self.text, old.start)
                 return [Splice(at, at, value.removesuffix(old.value))]
@@ -122,11 +124,11 @@ class Splicer:
                 lines += [f"- {first}", *(f"  {line}" for line in rest)]
             return lines
         for key, item in value.items():
-            if isinstance(item, str):
+            if isinstance(item, str | bool):
                 lines.append(self._flow_entry(key, item))
             else:
                 indent = " " * (self._dash_indent if isinstance(item, list) else self._step)
-                lines += [f"{key}:", *(indent + line for line in self._block_lines(item))]
+                lines += [f"{self._flow(key)}:", *(indent + line for line in self._block_lines(item))]
         return lines
 
     def _flow_entry(self, key: str, value: Any) -> str:
@@ -137,7 +139,7 @@ class Splicer:
             return "{" + ", ".join(self._flow_entry(*pair) for pair in value.items()) + "}"
         if isinstance(value, list):
             return "[" + ", ".join(map(self._flow, value)) + "]"
-        if self._is_json or not _SAFE_BARE.fullmatch(value) or needs_quotes(value):
+        if self._is_json or isinstance(value, bool) or not _SAFE_BARE.fullmatch(value) or needs_quotes(value):
             return json.dumps(value)
         return str(value)
 

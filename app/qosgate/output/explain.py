@@ -1,10 +1,11 @@
 """One workload in depth."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from qosgate.engine.changes import EnvChange
+from qosgate.engine.changes import EnvChange, MountChange
 from qosgate.engine.decision import Decision
 from qosgate.formats.text import printable, quoted
 from qosgate.formats.yaml import dump_inline
@@ -138,24 +139,25 @@ def _setting(decision: Decision, setting: str) -> str:
 
 
 def _diff(decision: Decision) -> Iterator[str]:
-    pins: dict[str | None, list[EnvChange]] = {}
+    # By container: the lines that its pins take away, and those that they add.
+    pins: dict[str | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for change in decision.changes:
+        old_pins, new_pins = pins[change.block.name]
         if isinstance(change, EnvChange):
-            pins.setdefault(change.block.name, []).append(change)
+            # The team's part of a value is left out: it may be secret.
+            if change.index is not None:
+                old_pins.append(f"  env.{change.name}: {'(reads limits.cpu)' if change.resolved else '...'}")
+            new_pins.append(f"  env.{change.name}: {f'{change.prefix}...' if change.prefix else change.value}")
+        elif isinstance(change, MountChange):
+            for lines, file in ((old_pins, change.old), (new_pins, change.new)):
+                lines += [f"  mount {file.mount_path}: {file.text.strip()}"] if file else []
     for old, new in zip(decision.before, decision.after, strict=True):
-        # The team's part of a value is left out: it may be secret.
-        old_env = {
-            pin.name: "(reads limits.cpu)" if pin.resolved else "..."
-            for pin in pins.get(new.name, ())
-            if pin.index is not None
-        }
-        new_env = {pin.name: f"{pin.prefix}..." if pin.prefix else pin.value for pin in pins.get(new.name, ())}
-        old_lines, new_lines = _outline(old, old_env), _outline(new, new_env)
+        old_lines, new_lines = _outline(old) + pins[new.name][0], _outline(new) + pins[new.name][1]
         if old_lines != new_lines:
             yield f"  {new.title}"
             yield from (line for line in difflib.ndiff(old_lines, new_lines) if not line.startswith("?"))
 
 
-def _outline(block: Block, env: dict[str, str]) -> list[str]:
-    parts: dict[str, Mapping[str, object]] = {"requests": block.requests, "limits": block.limits, "env": env}
+def _outline(block: Block) -> list[str]:
+    parts = {"requests": block.requests, "limits": block.limits}
     return [f"  {part}.{key}: {values[key]}" for part, values in parts.items() for key in sorted(values)]

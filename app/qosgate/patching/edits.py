@@ -1,74 +1,74 @@
-"""A decision's changes as edits to a document: the one place that knows where in a pod a change goes.
+"""A decision's changes as edits to a pod: the one place that knows where in it a change goes.
 
 The JSON Patch and the edit of a YAML file are both made from these.
 """
 
-import copy
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
 
-from qosgate.engine.changes import Change, EnvChange, ResourceChange
-
-Path = tuple[str | int, ...]
-Edit = tuple[Literal["add", "replace", "remove"], Path, Any]
-"""As in JSON Patch, with the path from the pod spec."""
+from qosgate.engine.changes import Change, EnvChange, MountChange, ResourceChange
+from qosgate.kube.pod import Pod
+from qosgate.patching.documents import Edit, Path
+from qosgate.patching.mounts import annotation_changes, mount_edits
 
 
-def spec_edits(changes: Iterable[Change]) -> list[Edit]:
+def pod_edits(pod: Pod, changes: Iterable[Change], more_annotations: Mapping[str, str] | None = None) -> list[Edit]:
     """Narrow edits that apply in order. A missing parent is created along with its first child."""
     edits: list[Edit] = []
     created: set[Path] = set()
+    mounts = []
     for change in changes:
         if isinstance(change, ResourceChange):
             edits.append(_resource_edit(change, created))
+        elif isinstance(change, MountChange):
+            mounts.append(change)
         else:
             edits.append(_env_edit(change, created))
-    return edits
+    annotations: dict[str, str | None] = {}
+    if mounts:
+        edits += mount_edits(pod.spec, mounts)
+        annotations = annotation_changes(pod, mounts)
+    annotations.update(more_annotations or {})
+    return edits + annotation_edits(pod, annotations)
+
+
+def annotation_edits(pod: Pod, annotations: Mapping[str, str | None]) -> list[Edit]:
+    """None removes one."""
+    if not pod.metadata.annotations:
+        return [("add", ("metadata", "annotations"), annotations)] if annotations else []
+    # Removals come last, since a YAML mapping that has been emptied takes another style.
+    return [
+        ("remove" if text is None else "add", ("metadata", "annotations", key), text)
+        for key, text in sorted(annotations.items(), key=lambda pair: pair[1] is None)
+    ]
 
 
 def _resource_edit(change: ResourceChange, created: set[Path]) -> Edit:
     block, section = change.block, change.section
+    path = "spec", *block.path, "resources"
     if change.new is None:
-        return "remove", (*block.path, "resources", section, change.resource), None
+        return "remove", (*path, section, change.resource), None
     values = {change.resource: change.new.text}
-    if block.written is None and _first(created, block.path, "resources"):
-        created.add((*block.path, section))
-        return "add", (*block.path, "resources"), {section: values}
-    if not getattr(block.written, section, None) and _first(created, block.path, section):
-        return "add", (*block.path, "resources", section), values
-    return "add", (*block.path, "resources", section, change.resource), change.new.text
+    if block.written is None and _is_first(created, path):
+        created.add((*path, section))
+        return "add", path, {section: values}
+    if not getattr(block.written, section, None) and _is_first(created, (*path, section)):
+        return "add", (*path, section), values
+    return "add", (*path, section, change.resource), change.new.text
 
 
 def _env_edit(change: EnvChange, created: set[Path]) -> Edit:
     block, entry = change.block, {"name": change.name, "value": change.value}
+    path = "spec", *block.path, "env"
     if change.index is None:
-        if block.container and not block.container.env and _first(created, block.path, "env"):
-            return "add", (*block.path, "env"), [entry]
-        return "add", (*block.path, "env", "-"), entry
+        if block.container and not block.container.env and _is_first(created, path):
+            return "add", path, [entry]
+        return "add", (*path, "-"), entry
     if change.resolved is not None:
-        return "replace", (*block.path, "env", change.index), entry
-    return "add", (*block.path, "env", change.index, "value"), change.value
+        return "replace", (*path, change.index), entry
+    return "add", (*path, change.index, "value"), change.value
 
 
-def _first(created: set[Path], parent: Path, key: str) -> bool:
-    if (*parent, key) in created:
-        return False
-    created.add((*parent, key))
-    return True
-
-
-def value_at(document: Any, path: Path) -> Any:
-    for step in path:
-        document = document[step]
-    return document
-
-
-def apply_edits(document: Any, edits: Iterable[Edit]) -> None:
-    for op, path, value in edits:
-        parent = value_at(document, path[:-1])
-        if op == "remove":
-            del parent[path[-1]]
-        elif path[-1] == "-":
-            parent.append(copy.deepcopy(value))
-        else:
-            parent[path[-1]] = copy.deepcopy(value)
+def _is_first(created: set[Path], path: Path) -> bool:
+    is_first = path not in created
+    created.add(path)
+    return is_first

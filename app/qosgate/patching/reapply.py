@@ -1,42 +1,63 @@
-"""Lets `kubectl apply` of an unchanged bare Pod succeed again after that Pod was patched.
+"""Keeps an update of a patched pod from undoing the patch. No policy is read and nothing is denied.
 
-The update asks for the original values back, which a running pod refuses. Where a submitted value is the
-recorded original, the running pod's value is put in its place. No policy is read and nothing is denied.
+Applying a bare Pod again asks for its original values back, which a running pod refuses. Where a submitted value is
+the recorded original, the running pod's value is put in its place.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 from qosgate.engine.changes import ResourceChange
+from qosgate.engine.quota_file import VOLUME
 from qosgate.kube.blocks import Block, blocks_of
-from qosgate.kube.pod import Container, EnvVar, Pod
-from qosgate.patching.edits import Edit, spec_edits, value_at
-from qosgate.patching.patch import Patch, record_patch, spec_patch
-from qosgate.patching.record import RECORD_ANNOTATION, BlockRecord, read_record
+from qosgate.kube.pod import Container, EnvVar, Pod, has_room_for_annotations
+from qosgate.patching.documents import Edit, Path, value_at
+from qosgate.patching.edits import annotation_edits, pod_edits
+from qosgate.patching.mounts import files_after
+from qosgate.patching.patch import Patch, json_patch
+from qosgate.patching.record import RECORD_ANNOTATION, BlockRecord, Record, read_record
 from qosgate.patching.undo import old_env
 
 
 def reapply_patch(submitted: Pod, running: Pod, submitted_spec: Any, running_spec: Any) -> Patch:
     """The two specs are the pods' whole JSON, with the fields that `Pod` skips."""
-    if running.metadata.controller is not None or (record := read_record(running)) is None:
-        return []
+    # Without its annotation, a container's quota file would be empty at its next start.
+    keys = [file.annotation for file in files_after(running.spec, ()).values()]
+    record = None if running.metadata.controller else read_record(running)
+    if edits := _spec_edits(submitted, running, submitted_spec, running_spec, record) if record else []:
+        keys.append(RECORD_ANNOTATION)
+    held, asked = running.metadata.annotations, submitted.metadata.annotations
+    lost = {key: held[key] for key in keys if key in held and held[key] != asked.get(key)}
+    if has_room_for_annotations({**asked, **lost}):
+        edits += annotation_edits(submitted, lost)
+    return json_patch(edits)
+
+
+def _spec_edits(submitted: Pod, running: Pod, submitted_spec: Any, running_spec: Any, record: Record) -> list[Edit]:
     running_blocks = {block.name: block for block in blocks_of(running.spec)}
     changes: list[ResourceChange] = []
-    env_edits: list[Edit] = []
+    edits: list[Edit] = []
     for block in blocks_of(submitted.spec):
         entry, live = record.entry(block), running_blocks.get(block.name)
         if entry is None or live is None:
             continue
         changes += _restored_resources(block, live, entry)
+        asked, held = value_at(submitted_spec, block.path), value_at(running_spec, live.path)
         if block.container and live.container and _asks_for_originals(block.container, live.container, entry):
-            env = value_at(running_spec, live.path).get("env", [])
-            if _unpinned(value_at(submitted_spec, block.path).get("env", []), entry) == _unpinned(env, entry):
-                env_edits.append(("add", (*block.path, "env"), env))
-    patch = spec_patch(spec_edits(changes) + env_edits)
-    text = running.metadata.annotations[RECORD_ANNOTATION]
-    if patch and submitted.metadata.annotations.get(RECORD_ANNOTATION) != text:
-        patch += record_patch(submitted, text)
-    return patch
+            edits += _restored_list(asked, held, block.path, "env", set(entry.env))
+        if entry.mount is not None:
+            edits += _restored_list(asked, held, block.path, "volumeMounts", {VOLUME})
+    if any(entry.mount is not None for entry in record.containers.values()):
+        edits += _restored_list(submitted_spec, running_spec, (), "volumes", {VOLUME})
+    return pod_edits(submitted, changes) + edits
+
+
+def _restored_list(asked: Any, held: Any, parent: Path, key: str, ours: set[str]) -> Iterator[Edit]:
+    """The running pod's list, if the two differ only in the entries with our names."""
+    lists = asked.get(key) or [], held.get(key) or []
+    others = [[entry for entry in each if entry.get("name") not in ours] for each in lists]
+    if lists[0] != lists[1] and others[0] == others[1]:
+        yield "add", ("spec", *parent, key), lists[1]
 
 
 def _restored_resources(block: Block, live: Block, entry: BlockRecord) -> Iterator[ResourceChange]:
@@ -58,7 +79,3 @@ def _asks_for_originals(submitted: Container, running: Container, entry: BlockRe
         if asked.get(name) not in (held[name], was.get(name), merged):
             return False
     return True
-
-
-def _unpinned(env: list[dict[str, Any]], entry: BlockRecord) -> list[dict[str, Any]]:
-    return [variable for variable in env if variable.get("name") not in entry.env]

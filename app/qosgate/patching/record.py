@@ -1,7 +1,7 @@
 """The annotation qosgate.io/changes: what a pod held before it was patched.
 
 Anybody can write or erase it, so it is read defensively, and it explains but never grants.
-It holds no env value, since annotations travel to logs and metrics where env does not.
+It holds none of a team's env values, since annotations travel to logs and metrics where env does not.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,9 +9,9 @@ from typing import Literal
 
 import msgspec
 
-from qosgate.engine.changes import Change, ResourceChange
+from qosgate.engine.changes import Change, EnvChange, ResourceChange
 from qosgate.kube.blocks import Block, Section
-from qosgate.kube.pod import Pod, ResourceFieldRef, json_decoder
+from qosgate.kube.pod import CPU, Pod, ResourceFieldRef, json_decoder
 from qosgate.kube.quantity import Quantity
 
 RECORD_ANNOTATION = "qosgate.io/changes"
@@ -20,10 +20,11 @@ OldValues = dict[str, Quantity | None]
 
 
 class EnvRecord(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
-    """With neither field, the variable was added."""
+    """With no field, the variable was added."""
 
     prefix: str = ""
     resource_field_ref: ResourceFieldRef | None = None
+    replaced: str = ""
 
 
 class BlockRecord(msgspec.Struct, omit_defaults=True, gc=False):
@@ -32,6 +33,8 @@ class BlockRecord(msgspec.Struct, omit_defaults=True, gc=False):
     requests: OldValues = {}
     limits: OldValues = {}
     env: dict[str, EnvRecord] = {}
+    mount: str | None = None
+    """The name of the quota file that was mounted, which is empty if none was."""
 
     def old_values(self) -> Iterator[tuple[Section, str, Quantity | None]]:
         for resource, value in self.requests.items():
@@ -58,8 +61,16 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
             if isinstance(change, ResourceChange):
                 values = entry.requests if change.section == "requests" else entry.limits
                 values.setdefault(change.resource, change.old)
-            else:
-                entry.env.setdefault(change.name, EnvRecord(change.prefix, change.resolved))
+            elif isinstance(change, EnvChange):
+                entry.env.setdefault(change.name, EnvRecord(change.prefix, change.resolved, change.replaced))
+            elif entry.mount is None:
+                entry.mount = change.old.name if change.old else ""
+
+    def cpu_limits(self) -> dict[str | None, Quantity]:
+        """Those that were removed, by the block's name."""
+        entries: dict[str | None, BlockRecord | None] = {None: self.pod}
+        entries.update(self.containers.items())
+        return {name: limit for name, entry in entries.items() if entry and (limit := entry.limits.get(CPU))}
 
     def text(self) -> str:
         return _ENCODER.encode(self).decode()

@@ -151,15 +151,17 @@ class ImageRuntime(Section):
 
 class RuntimesRule(Section):
     pin: bool = True
-    """Keep the CPU count that a runtime saw, in the patch that removes its limit."""
+    """Show a container its old CPU quota, in the patch that removes its limit."""
+    cgroup: Literal["auto", "v2", "v1"] = "auto"
+    """The nodes' cgroup version. `auto` relies only on nodes where a probe has proven v2."""
     minimum: int = Field(default=1, ge=1, le=256)
-    """Floor for the Go, .NET and JVM counts."""
+    """Above 1, the least number of cores that a container is shown."""
     images: list[ImageRuntime] = []
     """The runtime of each image. The first match wins."""
     unknown: Literal["pinAll", "keepLimit"] = "pinAll"
-    """What to do where the runtime cannot be told."""
+    """What to do where a container's runtime is not named."""
     env_from: Literal["keepLimit", "pin"] = "keepLimit"
-    """What to do where a new variable could hide one from envFrom."""
+    """What to do where a named runtime's new variable could hide one from envFrom."""
 
 
 class CpuBounds(Section):

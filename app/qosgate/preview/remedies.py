@@ -50,6 +50,7 @@ def _settings(pod: Pod, reasons: set[str]) -> Iterator[tuple[str, dict[str, Any]
         ("guaranteed", "cpuLimit", "guaranteed", "removeFractional"),
         ("guaranteed", "cpuLimit", "guaranteed", "remove"),
         ("opt-out", "cpuLimit", "allowOptOut", False),
+        ("cannot-pin", "runtimes", "cgroup", "v1"),
         ("env-from", "runtimes", "envFrom", "pin"),
         ("unknown-runtime", "runtimes", "unknown", "pinAll"),
         ("limit-is-read", "runtimes", "pin", True),

@@ -42,9 +42,10 @@ def gravest(findings: Iterable[Finding]) -> Outcome | None:
     return min((each.outcome for each in findings), key=GRAVEST_FIRST.index, default=None)
 
 
-def preview(workload: Workload, policy: Policy, facts: Facts, now: datetime) -> Preview:
+def preview(workload: Workload, policy: Policy, facts: Facts, now: datetime, *, for_file: bool = False) -> Preview:
     owner = workload.pod.metadata.controller
-    decision = evaluate(workload.pod, policy, facts, now, from_kubelet=owner is not None and owner.kind == "Node")
+    from_kubelet = owner is not None and owner.kind == "Node"
+    decision = evaluate(workload.pod, policy, facts, now, from_kubelet=from_kubelet, for_file=for_file)
     findings = [*decision.findings, *_likely_typos(decision)]
     if not decision.is_invalid:
         findings += _rejections_by_cluster(workload, decision, facts)

@@ -24,8 +24,12 @@ _IDLE_SECONDS = 600.0
 log = structlog.get_logger()
 
 
+class _Versioned(Identity):
+    resource_version: str = ""
+
+
 class _Object(ApiStruct):
-    metadata: Identity
+    metadata: _Versioned
 
 
 class CertificateKeeper:

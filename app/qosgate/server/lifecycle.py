@@ -17,6 +17,7 @@ from prometheus_client import disable_created_metrics, start_http_server
 
 from qosgate.cluster.cache import ClusterCache
 from qosgate.cluster.client import Client, connect
+from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.watch import Watch
 from qosgate.server.admission import Admission
 from qosgate.server.app import create_app
@@ -25,6 +26,7 @@ from qosgate.server.files import follow
 from qosgate.server.logs import LogWriter
 from qosgate.server.metrics import Metrics
 from qosgate.server.policy_store import PolicyStore
+from qosgate.server.prober import Prober
 from qosgate.tls.serving import ServingCertificate
 
 # The API server drops idle connections after 90 s. If we closed first, a request could meet the close and fail.
@@ -53,6 +55,8 @@ class ServerOptions:
     metrics_port: int
     drain_seconds: int
     stale_after: float
+    own_pod: tuple[str, str] | None
+    """Its namespace and name, if nodes are to be probed."""
 
 
 class Server:
@@ -61,7 +65,8 @@ class Server:
         self._logs = LogWriter()
         self._policies = PolicyStore()
         self._certificate = ServingCertificate()
-        self._cluster = None if options.offline else ClusterCache(options.stale_after)
+        self._nodes = options.own_pod and NodeCache(options.own_pod[0])
+        self._cluster = None if options.offline else ClusterCache(options.stale_after, self._nodes)
         self._keeper: CertificateKeeper | None = None
         self._watches: list[Watch[Any]] = list(self._cluster.watches) if self._cluster else []
         self._metrics = Metrics(self._cluster.knows if self._cluster else lambda _: True)
@@ -106,6 +111,8 @@ class Server:
             loops = [asyncio.create_task(loop) for loop in self._loops(client)]
             gc.freeze()  # What exists now lives for ever, and walking it would pause a review.
             log.info("serving", host=options.host, port=options.port, metricsPort=options.metrics_port)
+            if self._nodes is None:
+                log.info("nodes are not probed", assumption='rules.runtimes.cgroup "auto" is taken to mean "v2".')
             http = asyncio.create_task(self.http.serve())
             # A loop ends only by a bug. Better to restart than to serve from a cache that nothing refreshes.
             ended, running = await asyncio.wait([http, *loops], return_when=asyncio.FIRST_COMPLETED)
@@ -131,6 +138,8 @@ class Server:
             loops.append(follow([policy], lambda: self._policies.load_file(policy)))
         else:
             self._watches.append(self._policies.watch_configmap(*policy))
+        if client is not None and self._nodes and self._options.own_pod:
+            loops.append(Prober(self._nodes, self._options.own_pod).run(client))
         if client is not None:
             loops += [watch.run(client, idle_seconds=self._options.stale_after / 2) for watch in self._watches]
         return loops
@@ -182,6 +191,12 @@ class Server:
             "Failed lists and watches.",
             lambda: {(watch.target.resource,): watch.failures for watch in self._watches},
             "resource",
+        )
+        expose(
+            "nodes",
+            "Nodes, by what their kind's probe has shown.",
+            lambda: {(state,): number for state, number in self._nodes.count_by_state().items()} if self._nodes else {},
+            "state",
         )
         expose(
             "certificate_expiry_timestamp_seconds",

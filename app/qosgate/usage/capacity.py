@@ -7,19 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from qosgate.kube.blocks import Block, Section, blocks_of, pod_total
+from qosgate.kube.node import Node
 from qosgate.kube.pod import COMPUTE_RESOURCES, CPU, MEMORY
 from qosgate.kube.quantity import UNIT
-from qosgate.kube.running import Node
 from qosgate.usage.containers import WorkloadUsage
 from qosgate.usage.sizing import percentile_95
-
-POOL_LABELS = (
-    "karpenter.sh/nodepool",
-    "cloud.google.com/gke-nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "kubernetes.azure.com/agentpool",
-    "node.kubernetes.io/instance-type",
-)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qosgate.kube.running import Node, RunningPod
+from qosgate.kube.node import Node
+from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
 from qosgate.preview.scan import ClusterScan
 from qosgate.usage.autoscaling import Outlook, outlook

@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from qosgate.engine.changes import ResourceChange, describe
 from qosgate.engine.decision import Decision
-from qosgate.patching.edits import spec_edits
-from qosgate.patching.patch import creation_patch, spec_patch
+from qosgate.engine.reasons import Reason
+from qosgate.patching.edits import pod_edits
+from qosgate.patching.patch import creation_patch, json_patch
 from qosgate.patching.record import RECORD_ANNOTATION
 from qosgate.webhook.answer import patched, warnings
 from qosgate.webhook.deciding import decide
@@ -30,8 +31,9 @@ def mutate_pod(review: Review, context: Context) -> Result:
 
 def _patch_without_a_record(review: Review, decision: Decision) -> Result:
     """The API server drops a change of annotations here, so the validating call cannot tell of this patch."""
-    answer = patched(review.request.uid, spec_patch(spec_edits(decision.changes)))
-    answer.warnings = warnings(list(describe(decision.changes)), enforced=True)
+    answer = patched(review.request.uid, json_patch(pod_edits(review.pod, decision.changes)))
+    outgrown = [each for each in decision.remarks if each.reason is Reason.OUTGROWN]
+    answer.warnings = warnings([*describe(decision.changes), *outgrown], enforced=True)
     # A LimitRange's default comes back for each reinvocation, and would be counted each time.
     asked_for = tuple(each for each in decision.changes if isinstance(each, ResourceChange) and not each.limit_range)
     if decision.denials or not asked_for:

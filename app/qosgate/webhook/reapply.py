@@ -1,4 +1,4 @@
-"""reapply.qosgate.io: lets a patched bare Pod be applied again, in any mode."""
+"""reapply.qosgate.io: keeps an update of a patched pod from undoing the patch, in any mode."""
 
 from qosgate.patching.reapply import reapply_patch
 from qosgate.webhook.answer import patched

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from qosgate.engine.decision import Decision
 from qosgate.engine.facts import Fact
 from qosgate.formats.text import quoted
-from qosgate.patching.record import RECORD_ANNOTATION, read_record
 from qosgate.patching.undo import with_recorded_changes
 from qosgate.webhook.answer import Answer, denial, warnings
-from qosgate.webhook.deciding import decide
+from qosgate.webhook.deciding import decide, our_record
 from qosgate.webhook.handler import Context, Report, Result
 from qosgate.webhook.review import Review, ReviewError
 
@@ -28,8 +27,8 @@ def validate_pod(review: Review, context: Context) -> Result:
             503,
         )
     received, enforced = decision.qos_before, decision.mode == "enforce"
-    if enforced and not review.is_resize:
-        decision = _with_our_changes(review, decision)
+    if enforced and not review.is_resize and (record := our_record(review)):
+        decision = with_recorded_changes(decision, record)
     answer = Answer(review.request.uid, allowed=_is_allowed(decision))
     if not answer.allowed:
         answer.status = denial(decision)
@@ -60,11 +59,3 @@ def _labels_could_matter(review: Review, context: Context, is_allowed: bool) -> 
         if _is_allowed(decide(review, supposed, final=True)) != is_allowed:
             return True
     return next(labellings, None) is not None
-
-
-def _with_our_changes(review: Review, decision: Decision) -> Decision:
-    """What the mutating call did shows only in the record, unless the pod's author wrote that."""
-    record = read_record(review.pod)
-    if record is None or review.claims_on_annotation(RECORD_ANNOTATION):
-        return decision
-    return with_recorded_changes(decision, record)

@@ -43,6 +43,17 @@ groups:
         annotations:
           summary: qosgate cannot watch {{ $labels.resource }}.
           description: Its log says why. Without namespaces, quotas, LimitRanges or HPAs, it keeps every CPU limit.
+      - alert: QosgateNodesKeepLimits
+        # Nodes on cgroup v1 are no obstacle where the policy says so, so those count only once a limit has been kept.
+        expr: >-
+          max by (state) (qosgate_nodes{state=~"failed|unproven"}) > 0
+          or max by (state) (qosgate_nodes{state="v1"}) > 0
+          and on () sum(increase(qosgate_findings_total{reason="cannot-pin"}[1h])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods that may run on {{ $value }} nodes keep their CPU limits, as those nodes are {{ $labels.state }}.
+          description: "`qosgate scan` names the nodes and the remedy."
       - alert: QosgateCertificateUpkeepFailing
         expr: max(qosgate_certificate_upkeep_failing) > 0
         for: 5m

@@ -81,3 +81,8 @@ securityContext:
 {{- if kindIs "invalid" $listed }}{{ $listed = list "kube-system" "kube-node-lease" }}{{ end -}}
 {{- append $listed .Release.Namespace | uniq | toJson -}}
 {{- end -}}
+
+{{/* Unset counts as on, as it is under `helm upgrade --reuse-values` from a release without the value. */}}
+{{- define "qosgate.probesNodes" -}}
+{{- if ne (toString .Values.probeNodes) "false" }}true{{ end -}}
+{{- end -}}

@@ -61,6 +61,9 @@ spec:
             - --port={{ .Values.port }}
             - --metrics-port={{ .Values.metricsPort }}
             - --drain={{ .Values.drainSeconds }}
+            {{- if include "qosgate.probesNodes" . }}
+            - --probe-nodes={{ .Release.Namespace }}/$(POD_NAME)
+            {{- end }}
             {{- if $selfManaged }}
             - --tls-secret={{ .Release.Namespace }}/{{ include "qosgate.secretName" . }}
             - --tls-name={{ include "qosgate.host" . }}
@@ -73,6 +76,9 @@ spec:
             - name: POD_IP
               valueFrom:
                 fieldRef: {apiVersion: v1, fieldPath: status.podIP}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {apiVersion: v1, fieldPath: metadata.name}
           ports:
             - {name: https, containerPort: {{ .Values.port }}, protocol: TCP}
             - {name: metrics, containerPort: {{ .Values.metricsPort }}, protocol: TCP}

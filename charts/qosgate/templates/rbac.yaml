@@ -18,6 +18,11 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
+  {{- if include "qosgate.probesNodes" . }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  {{- end }}
   {{- if $selfManaged }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -44,6 +49,11 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ include "qosgate.configMapName" . | quote }}]
     verbs: [list, watch]
+  {{- if include "qosgate.probesNodes" . }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, delete]
+  {{- end }}
   {{- if $selfManaged }}
   - apiGroups: [""]
     resources: [secrets]

@@ -63,14 +63,16 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE], scope: Namespaced}
     matchConditions:
-      - name: patched-by-qosgate
-        expression: has(oldObject.metadata.annotations) && 'qosgate.io/changes' in oldObject.metadata.annotations
-      - name: no-controller
+      - name: annotated
+        expression: has(oldObject.metadata.annotations)
+      - name: undoes-the-patch
+        # A quota file loses its annotation, or the spec of a patched pod with no controller changes.
         expression: >-
-          !has(oldObject.metadata.ownerReferences)
-          || !oldObject.metadata.ownerReferences.exists(owner, has(owner.controller) && owner.controller)
-      - name: spec-changes
-        expression: object.spec != oldObject.spec
+          oldObject.metadata.annotations.exists(key, key.startsWith('qosgate.io/cpu-')
+            && object.metadata.?annotations[?key].orValue('') != oldObject.metadata.annotations[key])
+          || ('qosgate.io/changes' in oldObject.metadata.annotations
+            && !oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+            && object.spec != oldObject.spec)
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -1,0 +1,78 @@
+"""Whether a quota file may be mounted. A mount that fails stops its container, so any doubt rules it out."""
+
+import posixpath
+
+from qosgate.engine.draft import Draft
+from qosgate.engine.fleet import Reach
+from qosgate.engine.quota_file import ANNOTATION_BYTES, VOLUME, Cgroup, find_volume, is_ours
+from qosgate.engine.reasons import Explanation, Reason
+from qosgate.formats.text import quoted
+from qosgate.kube.pod import Container, has_room_for_annotations
+from qosgate.memo import Memo
+
+_CGROUP_FOLDER = "/sys/fs/cgroup/"
+
+
+def against_container(container: Container) -> Explanation | None:
+    """Such a container sees the node's root cgroup, which has no file to mount over."""
+    if container.security_context is not None and container.security_context.privileged:
+        return Reason.PRIVILEGED.explain()
+    for mount in container.volume_mounts:
+        if _TOUCHES_CGROUP[mount.mount_path] and mount.name != VOLUME:
+            return Reason.OWN_MOUNT.explain(path=quoted(mount.mount_path))
+    return None
+
+
+def against_pod(draft: Draft) -> Explanation | None:
+    spec = draft.pod.spec
+    if spec.host_users is False:
+        return Reason.USER_NAMESPACE.explain()
+    if (found := find_volume(spec)) and not is_ours(found[1], spec):
+        return Reason.VOLUME_NAME_TAKEN.explain()
+    if not has_room_for_annotations(draft.pod.metadata.annotations, ANNOTATION_BYTES * spec.container_count):
+        return Reason.ANNOTATIONS_FULL.explain()
+    if spec.runtime_class_name and draft.rules.runtimes.cgroup == "auto":
+        return Reason.RUNTIME_CLASS_UNPROVEN.explain(name=quoted(spec.runtime_class_name))
+    return None
+
+
+def cgroup_of_nodes(draft: Draft) -> Cgroup | Explanation | None:
+    """The file that suits every node that the pod may land on, or why none does, or None if none is needed."""
+    cgroup = _cgroup_of_nodes(draft)
+    return Reason.V1_IN_FILE.explain() if cgroup == "v1" and draft.for_file else cgroup
+
+
+def _cgroup_of_nodes(draft: Draft) -> Cgroup | Explanation | None:
+    setting, fleet, reach = draft.rules.runtimes.cgroup, draft.facts.fleet, draft.reach
+    if setting == "v2":
+        return "v2"
+    if fleet.unknown:
+        return Reason.NODES_UNKNOWN.explain(cause=fleet.unknown)
+    if reach is None:
+        return "v1" if setting == "v1" else "v2"
+    if not reach.nodes:
+        return Reason.NO_NODE.explain()
+    if not reach.enforces_quotas:
+        return None
+    return _against_nodes(reach, allows_v1=setting == "v1") or ("v1" if "v1" in reach.nodes else "v2")
+
+
+def _against_nodes(reach: Reach, *, allows_v1: bool) -> Explanation | None:
+    if nodes := reach.nodes.get("failed"):
+        return Reason.NODES_FAILED.explain(nodes=nodes.names, detail=nodes.detail)
+    if nodes := reach.nodes.get("unproven"):
+        return Reason.NODES_UNPROVEN.explain(nodes=nodes.names, detail=nodes.detail)
+    if nodes := reach.nodes.get("v1"):
+        if "v2" in reach.nodes:
+            return Reason.NODES_MIXED.explain(nodes=nodes.names)
+        if not allows_v1:
+            return Reason.NODES_V1.explain(nodes=nodes.names)
+    return None
+
+
+def _touches_cgroup(mount_path: str) -> bool:
+    folder = posixpath.normpath(f"/{mount_path.lstrip('/')}").rstrip("/") + "/"
+    return _CGROUP_FOLDER.startswith(folder) or folder.startswith(_CGROUP_FOLDER)
+
+
+_TOUCHES_CGROUP = Memo(_touches_cgroup)

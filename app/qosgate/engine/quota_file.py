@@ -1,0 +1,94 @@
+"""The file that shows a container the CPU quota that the kernel no longer enforces.
+
+Its text is an annotation of the pod. A downward API volume makes that a file, which is mounted over the cgroup's own.
+"""
+
+import re
+from typing import Literal
+
+import msgspec
+
+from qosgate.kube.cgroup import PERIOD_MICROSECONDS, cfs_quota_microseconds
+from qosgate.kube.pod import Container, PodSpec, Volume, VolumeMount
+from qosgate.kube.quantity import UNIT, Quantity
+from qosgate.memo import Memo
+
+VOLUME = "qosgate-cpu"
+ANNOTATION_BYTES = 60
+"""The most that one file adds to a pod's annotations."""
+
+_ANNOTATION_PREFIX = "qosgate.io/cpu-"
+
+Cgroup = Literal["v1", "v2"]
+
+# Far above any node, which is all that a program can tell of it, and short enough for an annotation's name.
+_LARGEST = 100_000 * UNIT
+_NAME = re.compile(r"([1-9][0-9]{0,8})m(-v1)?")
+
+
+class QuotaFile(msgspec.Struct, frozen=True, gc=False):
+    cgroup: Cgroup
+    cpu: Quantity
+    name: str
+    """In the volume. By value, so that containers share it: a container's name would not fit in the annotation's."""
+    annotation: str
+    text: str
+    mount_path: str
+
+
+def quota_file(cgroup: Cgroup, millicores: int) -> QuotaFile:
+    return _FILES[cgroup, min(millicores, _LARGEST)]
+
+
+def file_named(name: str) -> QuotaFile | None:
+    return _FILES_BY_NAME[name]
+
+
+def mounted_file(container: Container) -> QuotaFile | None:
+    for mount in container.volume_mounts:
+        if mount.name == VOLUME:
+            return _file_of(mount)
+    return None
+
+
+def find_volume(spec: PodSpec) -> tuple[int, Volume] | None:
+    """The volume that has our name, and its index."""
+    for index, volume in enumerate(spec.volumes):
+        if volume.name == VOLUME:
+            return index, volume
+    return None
+
+
+def is_ours(volume: Volume, spec: PodSpec) -> bool:
+    """Whether it is made and used only as qosgate would, so that editing it can break nothing else."""
+    if volume.downward_api is None or not all(file_named(item.path) for item in volume.downward_api.items):
+        return False
+    for container in (*spec.init_containers, *spec.containers):
+        mounts = [mount for mount in container.volume_mounts if mount.name == VOLUME]
+        if mounts and (len(mounts) > 1 or _file_of(mounts[0]) is None):
+            return False
+    return True
+
+
+def _file_of(mount: VolumeMount) -> QuotaFile | None:
+    file = file_named(mount.sub_path)
+    return file if file and file.mount_path == mount.mount_path else None
+
+
+def _make(key: tuple[Cgroup, int]) -> QuotaFile:
+    cgroup, millicores = key
+    cpu, quota, size = Quantity(millicores), cfs_quota_microseconds(millicores), f"{millicores:d}m"
+    if cgroup == "v1":
+        path = "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"
+        return QuotaFile(cgroup, cpu, f"{size}-v1", f"{_ANNOTATION_PREFIX}quota-{size}", f"{quota}\n", path)
+    text = f"{quota} {PERIOD_MICROSECONDS}\n"
+    return QuotaFile(cgroup, cpu, size, f"{_ANNOTATION_PREFIX}max-{size}", text, "/sys/fs/cgroup/cpu.max")
+
+
+def _parse(name: str) -> QuotaFile | None:
+    parts = _NAME.fullmatch(name)
+    return _FILES["v1" if parts[2] else "v2", int(parts[1])] if parts else None
+
+
+_FILES = Memo(_make)
+_FILES_BY_NAME = Memo(_parse)

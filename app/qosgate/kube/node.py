@@ -1,0 +1,75 @@
+"""The fields of a Node that qosgate reads. None of them changes with a node's heartbeat."""
+
+import hashlib
+from functools import cached_property
+
+import msgspec
+
+from qosgate.kube.pod import ApiStruct, Identity, ResourceList
+
+POOL_LABELS = (
+    "karpenter.sh/nodepool",
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    "node.kubernetes.io/instance-type",
+)
+FARGATE_LABEL = ("eks.amazonaws.com/compute-type", "fargate")
+VIRTUAL_KUBELET_LABEL = ("type", "virtual-kubelet")
+VIRTUAL_KUBELET_TAINTS = frozenset(["virtual-kubelet.io/provider", "azure.com/aci"])
+
+
+class NodeMetadata(Identity):
+    labels: dict[str, str] = {}
+
+
+class Taint(ApiStruct):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSpec(ApiStruct):
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeInfo(ApiStruct):
+    os_image: str = ""
+    kernel_version: str = ""
+    container_runtime_version: str = ""
+    architecture: str = ""
+    operating_system: str = ""
+
+
+class NodeStatus(ApiStruct):
+    allocatable: ResourceList = {}
+    node_info: NodeInfo = msgspec.field(default_factory=NodeInfo)
+
+
+class Node(ApiStruct, dict=True, gc=True):
+    metadata: NodeMetadata
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+    @cached_property
+    def kind(self) -> str:
+        """The same for nodes that run containers alike. The pool counts, since it sets kernel and kubelet options."""
+        labels = self.metadata.labels
+        pool = next((labels[key] for key in POOL_LABELS if key in labels), "")
+        return hashlib.sha256(msgspec.json.encode([self.status.node_info, pool])).hexdigest()[:10]
+
+    @property
+    def is_fargate(self) -> bool:
+        return FARGATE_LABEL in self.metadata.labels.items()
+
+    @cached_property
+    def is_virtual(self) -> bool:
+        return (
+            self.is_fargate
+            or VIRTUAL_KUBELET_LABEL in self.metadata.labels.items()
+            or any(taint.key in VIRTUAL_KUBELET_TAINTS for taint in self.spec.taints)
+        )
+
+    @property
+    def is_windows(self) -> bool:
+        return self.status.node_info.operating_system == "windows"

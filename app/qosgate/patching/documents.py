@@ -1,0 +1,26 @@
+"""Edits to a JSON document."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, Literal
+
+Path = tuple[str | int, ...]
+Edit = tuple[Literal["add", "replace", "remove"], Path, Any]
+"""As in JSON Patch."""
+
+
+def value_at(document: Any, path: Path) -> Any:
+    for step in path:
+        document = document[step]
+    return document
+
+
+def apply_edits(document: Any, edits: Iterable[Edit]) -> None:
+    for op, path, value in edits:
+        parent = value_at(document, path[:-1])
+        if op == "remove":
+            del parent[path[-1]]
+        elif path[-1] == "-":
+            parent.append(copy.deepcopy(value))
+        else:
+            parent[path[-1]] = copy.deepcopy(value)

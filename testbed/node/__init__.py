@@ -1,0 +1,1 @@
+"""The sealed cluster with real kubelets."""

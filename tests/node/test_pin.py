@@ -1,0 +1,139 @@
+"""The pin on real kubelets: the cluster's own node has cgroup v1, and an emulated one has v2."""
+
+import json
+import os
+
+import pytest
+
+from qosgate.cluster.probes import Probe
+from qosgate.kube.pod import from_builtins
+from testbed.node import runtimes, vm
+from testbed.processes import eventually
+from testbed.programs import CACHE
+from testbed.webhook import QOSGATE
+from tests.builders import CFS_QUOTA, CPU_MAX, PRIVILEGED, container, cpu_max, patched, pod, shown
+
+RUNTIMES = os.environ.get("QOSGATE_TEST_RUNTIMES", "go-1.26").split()
+ON_V2 = {"nodeSelector": {"kubernetes.io/hostname": vm.NAME}}
+WHOLE_NODE = f"cpus={vm.CPUS}"
+
+
+def box(name, script, cpu="250m/1500m", **fields):
+    return container(name, cpu, "64Mi/1Gi", image="localhost/box:test", command=["sh", "-c", script], **fields)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed(node):
+    """With no setting but the mode, and before the second node joins, which has no pod network to serve from."""
+    overrides = [{"match": {"namespaces": ["enforced"]}, "mode": "enforce"}]
+    node.install(f"--set-json=policy.overrides={json.dumps(overrides)}")
+    yield
+    node.helm("uninstall", "qosgate", "--wait")
+
+
+@pytest.fixture
+def run_pod(node):
+    """Runs a pod to its end, and gives it with each container's output."""
+
+    def run(*containers, name, namespace="enforced", restart="Never", **spec):
+        manifest = pod(*containers, name=name, namespace=namespace, restartPolicy=restart, **spec)
+        node.kubectl("create -f-", manifest)
+        where = f"-n {namespace} pod/{name}"
+        eventually(lambda: node.get(where)["status"]["phase"] in ("Succeeded", "Failed"), 400)
+        stored = node.get(where)
+        names = [each["name"] for each in spec.get("initContainers", []) + list(containers)]
+        logs = {each: node.kubectl(f"logs {where} -c {each}") for each in names}
+        node.kubectl(f"delete {where}")
+        return stored, logs
+
+    return run
+
+
+def test_on_cgroup_v1_limits_stay_and_scan_says_why(node):
+    eventually(lambda: 'on cgroup v1, on node "node"' in node.warnings("enforced"), 90)
+    assert node.admit("enforced") == "unpatched"
+    node.kubectl("create -f-", pod(box("app", "sleep 600"), namespace="enforced", terminationGracePeriodSeconds=0))
+    scan = node.run(QOSGATE, "scan", "-nenforced", "--fail-on=never")
+    assert "blocked by nodes on cgroup v1 (1 workload)" in scan
+    assert 'set rules.runtimes.cgroup to "v1"' in scan
+    node.kubectl("delete -n enforced pod/web")
+
+
+class TestOnCgroupV2:
+    @pytest.fixture(scope="class", autouse=True)
+    def machine(self, node, tmp_path_factory):
+        with vm.v2_node(tmp_path_factory.mktemp("machine")):
+            eventually(lambda: node.admit("enforced", **ON_V2) == "patched", 180)
+            yield
+
+    def test_only_a_pod_that_may_land_on_the_v1_node_keeps_its_limit(self, node):
+        assert "no mount suits both" in node.warnings("enforced")
+        node.kubectl("cordon node")
+        eventually(lambda: node.admit("enforced") == "patched")
+        node.kubectl("uncordon node")
+
+    @pytest.mark.parametrize("runtime", RUNTIMES)
+    def test_a_program_sizes_itself_as_before_and_is_never_throttled(self, run_pod, runtime):
+        def measure(namespace, cpu="250m/1500m"):
+            app = box("app", '"$0" "$@" 2>/dev/null && grep nr_periods /sys/fs/cgroup/cpu.stat', cpu, args=command)
+            app["volumeMounts"] = [{"name": "programs", "mountPath": str(CACHE)}]
+            spec = {"volumes": [{"name": "programs", "hostPath": {"path": str(CACHE)}}], **ON_V2}
+            _, logs = run_pod(app, name="sized", namespace=namespace, securityContext={"runAsUser": 0}, **spec)
+            size, periods = logs["app"].splitlines()
+            return size, int(periods.split()[1])
+
+        command = runtimes.command(runtime)
+        before, after, control = measure("audited"), measure("enforced"), measure("audited", "250m")
+        print(runtime, before, after, control)
+        assert (after, before[1] > 0) == ((before[0], 0), True)
+        # Go before 1.25 never reads a quota. For every other program, the control shows that the mount is the cause.
+        assert (control[0] == before[0]) == (runtime == "go-1.23") == (before[0] == WHOLE_NODE)
+        if runtime == "java-21":
+            assert int(after[0].partition("heap=")[2]) > 700  # By the flag in the image: the default is a quarter.
+
+    def test_every_kind_of_container_starts(self, run_pod):
+        read = f"cat {CPU_MAX}"
+        sidecar = box("sidecar", f"{read}; trap exit TERM; sleep 600 & wait", "1/2", restartPolicy="Always")
+        stored, logs = run_pod(
+            box("app", read),
+            box("privileged", "echo started", **PRIVILEGED),
+            box("own-mount", "echo started", volumeMounts=[{"name": "sys", "mountPath": "/sys/fs/cgroup"}]),
+            name="mixed",
+            initContainers=[box("init", read, "1/3"), sidecar],
+            volumes=[{"name": "sys", "hostPath": {"path": "/sys/fs/cgroup"}}],
+            **ON_V2,
+        )
+        quotas = {"init": cpu_max(3), "sidecar": cpu_max(2), "app": cpu_max(1.5)}
+        assert (shown(stored), logs) == (quotas, quotas | {"privileged": "started\n", "own-mount": "started\n"})
+
+    def test_the_quota_outlasts_a_restart_and_an_attempt_on_its_annotation(self, node):
+        def starts():
+            return node.get("-n enforced pod/web")["status"].get("containerStatuses", [{}])[0]
+
+        app = box("app", "trap exit TERM; sleep 600 & wait")
+        node.kubectl("create -f-", pod(app, namespace="enforced", terminationGracePeriodSeconds=0, **ON_V2))
+        eventually(lambda: starts().get("ready"), 120)
+        node.kubectl("annotate -n enforced pod/web qosgate.io/cpu-max-1500m-")
+        node.run("kubectl", "exec", "-nenforced", "web", "--", "sh", "-c", "kill 1")
+        eventually(lambda: (now := starts())["restartCount"] and now["ready"], 120)
+        assert node.kubectl(f"exec -n enforced web -- cat {CPU_MAX}") == cpu_max(1.5)
+        node.kubectl("delete -n enforced pod/web")
+
+    @pytest.mark.parametrize(("fields", "policy"), [(PRIVILEGED, ""), ({}, "rules: {runtimes: {cgroup: v1}}")])
+    def test_the_mounts_that_are_ruled_out_do_stop_a_container_and_a_probe_would_tell(self, run_pod, fields, policy):
+        made = patched(pod(box("app", f"cat {CFS_QUOTA}")), policy)
+        app, spec = made["spec"]["containers"][0] | fields, {"volumes": made["spec"]["volumes"], **ON_V2}
+        metadata = {"annotations": made["metadata"]["annotations"]}
+        look = box("look", "printf 'v2 enforced' >/dev/termination-log")
+        stored, _ = run_pod(app, name="doomed", namespace="audited", metadata=metadata, initContainers=[look], **spec)
+        proof = from_builtins(stored, Probe).proof()
+        assert (proof.state, "mount" in proof.detail) == ("failed", True), stored["status"]
+
+
+def test_a_node_that_enforces_no_quota_needs_no_mount(node, run_pod, tmp_path):
+    eventually(lambda: len(node.get("pods -n qosgate -l qosgate.io/node-kind")["items"]) == 1)
+    with vm.v2_node(tmp_path, driver="cgroupfs", quotas=False):
+        eventually(lambda: node.admit("enforced", **ON_V2) == "patched", 180)
+        for namespace in ("audited", "enforced"):
+            stored, logs = run_pod(box("app", f"cat {CPU_MAX}"), name="free", namespace=namespace, **ON_V2)
+            assert (shown(stored), logs["app"].split()[0]) == ({}, "max")

@@ -1,0 +1,117 @@
+"""Probing on a real API server. With no kubelet here, the tests write each probe's status."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+import yaml
+
+from testbed.processes import eventually
+from testbed.prometheus import Prometheus
+from testbed.webhook import Webhook
+from tests.builders import ENFORCE, ROOT, container, node, pod, review, workload
+
+PROBES = "/api/v1/namespaces/home/pods?labelSelector=qosgate.io/node-kind"
+
+
+def ended(message="", code=0, reason="Completed"):
+    return {"terminated": {"exitCode": code, "message": message, "reason": reason}}
+
+
+class Cluster:
+    def __init__(self, plane, replicas):
+        self.plane, self.replicas = plane, replicas
+
+    def add_node(self, name, kind):
+        manifest = node(name, None, pool=kind)
+        manifest["status"]["nodeInfo"]["osImage"] = kind
+        return self.plane.create(manifest)
+
+    def probes(self):
+        return {each["spec"]["nodeName"]: each for each in self.plane.get(PROBES)["items"]}
+
+    def finish(self, node_name, look, mount=None):
+        probe = eventually(lambda: self.probes().get(node_name)) | {"apiVersion": "v1", "kind": "Pod"}
+        status = {
+            "initContainerStatuses": [{"name": "look", "state": look}],
+            "containerStatuses": [{"name": "mount", "state": mount or {"waiting": {"reason": "PodInitializing"}}}],
+        }
+        self.plane.patch(probe, {"status": status}, "status").raise_for_status()
+        return probe
+
+    def await_finding(self, words, pool):
+        """On every replica. A limit that would go is `not-patched`, as this call is the validating one."""
+        body = review(pod(namespace="default", nodeSelector={"pool": pool}))
+        for each in self.replicas:
+            eventually(lambda each=each: words in str(each.http.post("/validate", json=body).json()["response"]))
+
+
+@pytest.fixture(scope="module")
+def cluster(own_plane, tmp_path_factory):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    own_plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "home"}})
+    own = container(image="registry.example.com/qosgate:9", args=["serve", "--probe-nodes=home/qosgate-1"])
+    secrets = {"imagePullSecrets": [{"name": "registry"}]}
+    own_plane.create(pod(container("mesh"), own, name="qosgate-1", namespace="home", **secrets))
+    deployment = workload("Deployment", own, namespace="home")
+    deployment["metadata"]["labels"] = {"app.kubernetes.io/name": "qosgate"}
+    own_plane.create(deployment)
+    own_plane.kubectl("label", "namespace", "home", *map("=".join, labels.items())).check_returncode()
+    policy = tmp_path_factory.mktemp("policy") / "policy.yaml"
+    policy.write_text(ENFORCE)
+    options = "--kubeconfig", own_plane.kubeconfig(), "--policy", policy, "--probe-nodes=home/qosgate-1"
+    with ExitStack() as stack:
+        replicas = [stack.enter_context(Webhook(tmp_path_factory.mktemp("replica"), *options)) for _ in range(2)]
+        for each in replicas:
+            each.wait_for()
+        yield Cluster(own_plane, replicas)
+
+
+def test_a_new_kind_gets_one_probe_and_its_result_outlives_the_pod(cluster):
+    stored = cluster.add_node("a1", "a")
+    cluster.await_finding("not proven yet", "a")
+    probe = cluster.finish("a1", ended("v2 enforced"), ended())
+    assert probe["spec"]["containers"][0]["image"] == "registry.example.com/qosgate:9"
+    assert probe["spec"]["imagePullSecrets"] == [{"name": "registry"}]
+    cluster.await_finding("not-patched", "a")
+
+    second = cluster.add_node("a2", "a")
+    cluster.plane.delete(probe)
+    [again] = eventually(lambda: [each for name, each in cluster.probes().items() if name.startswith("a")])
+    assert again["metadata"]["uid"] != probe["metadata"]["uid"]
+    cluster.await_finding("not-patched", "a")
+    for each in (stored, second):
+        cluster.plane.delete(each)
+    eventually(lambda: not cluster.probes().keys() & {"a1", "a2"})
+    assert not any(each.events(event="probe upkeep failed") for each in cluster.replicas)
+
+
+@pytest.mark.parametrize(
+    ("name", "look", "mount", "words"),
+    [
+        ("old", ended("v1 enforced"), None, "on cgroup v1"),
+        ("bare", ended("none"), ended(code=1), "no CPU controller"),
+        ("odd", ended("v2 enforced"), ended("read-only file system", 128, "StartError"), "read-only file system"),
+        ("full", ended("v2 enforced"), ended(code=137, reason="OOMKilled"), "not proven yet: probe pod"),
+        ("slow", {"waiting": {"reason": "ImagePullBackOff"}}, None, "ImagePullBackOff"),
+    ],
+)
+def test_the_webhook_and_scan_read_the_same_result(cluster, qosgate, name, look, mount, words):
+    cluster.add_node(name, name)
+    cluster.finish(name, look, mount)
+    cluster.await_finding(words, name)
+    cluster.plane.create(pod(name=name, namespace="default", nodeSelector={"pool": name}))
+    scan = json.loads(qosgate("scan", "-ndefault", "-ojson", "--kubeconfig", cluster.plane.kubeconfig()).stdout)
+    [[finding]] = [each["findings"] for each in scan["workloads"] if each["name"] == name]
+    assert (finding["reason"], words in finding["message"]) == ("cannot-pin", True)
+    assert not scan["namespaces"][0]["ready"]
+
+
+def test_the_alert_shows_nodes_that_keep_limits(cluster, need, tmp_path):
+    need("prometheus")
+    cluster.add_node("late", "late")
+    rules = yaml.safe_load((ROOT / "charts/qosgate/files/alerts.yaml").read_text())["groups"][0]["rules"]
+    [alert] = [rule["expr"] for rule in rules if rule["alert"] == "QosgateNodesKeepLimits"]
+    job = {"job_name": "qosgate", "static_configs": [{"targets": [f"127.0.0.1:{cluster.replicas[0].metrics_port}"]}]}
+    with Prometheus(tmp_path, [job]) as prometheus:
+        eventually(lambda: "unproven" in str(prometheus.query(alert)), 60)
