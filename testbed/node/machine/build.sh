@@ -27,6 +27,7 @@ done
 
 cp -a "$NODE_CACHE/rootfs" root
 tar -C "$debs/systemd" -c . | tar -C root -x --keep-directory-symlink
+echo 127.0.0.1 localhost >root/etc/hosts; : >root/etc/resolv.conf   # containerd copies both into each pod
 mkdir root/usr/lib/cni
 cp "$NODE_TOOLS"/usr/lib/cni/{ptp,host-local,loopback} root/usr/lib/cni/
 cp "$NODE_TOOLS"/{bin/busybox,usr/sbin/runc,usr/bin/{containerd,containerd-shim-runc-v2}} "$K8S_BIN/kubelet" "$here/boot.sh" \
