@@ -15,6 +15,7 @@ rules:
     owners: []
     runtimeClasses: []
     allowOptOut: true
+    retrySeconds: 600
   runtimes:
     pin: true
     cgroup: auto

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
@@ -10,11 +10,13 @@ import jsonpatch
 from msgspec.structs import replace
 
 from qosgate.engine.evaluate import evaluate
-from qosgate.engine.facts import Snapshot
+from qosgate.engine.facts import Snapshot, Surroundings
 from qosgate.engine.findings import Outcome
 from qosgate.engine.fleet import Fleet, Proof
+from qosgate.engine.refusals import note_refusal, written_time
 from qosgate.engine.resize import evaluate_resize
 from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.event import Event
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
 from qosgate.kube.node import Node
@@ -29,6 +31,7 @@ ORACLE = ROOT / "tests" / "oracle"
 NOW = datetime(2027, 1, 15, 12, tzinfo=UTC)
 ENFORCE = "mode: enforce\n"
 CPU_MAX, CFS_QUOTA = "/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"
+NEEDS_LIMITS = "object.spec.containers.all(c, has(c.resources.limits) && 'cpu' in c.resources.limits)"
 PRIVILEGED = {"securityContext": {"privileged": True}}
 
 
@@ -157,14 +160,43 @@ def node(name, state="v2", *taints, enforces=True, **labels):
     }
 
 
+def failed_create(kind, name, message="Error creating: limits are a must", seconds_ago=0, namespace="shop"):
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": f"{name}.1", "namespace": namespace},
+        "involvedObject": {"kind": kind, "name": name, "namespace": namespace},
+        "reason": "FailedCreate",
+        "message": message,
+        "lastTimestamp": (NOW - timedelta(seconds=seconds_ago)).isoformat(),
+    }
+
+
+def admission_policy(namespace, expression, message):
+    """A ValidatingAdmissionPolicy for one namespace's pods, and its binding."""
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
+    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": namespace}}
+    check = {"expression": expression, "message": message}
+    spec = {"matchConstraints": {"resourceRules": [rule], **here}, "validations": [check]}
+    binding = {"policyName": namespace, "validationActions": ["Deny"]}
+    return [
+        {**common, "kind": "ValidatingAdmissionPolicy", "spec": spec},
+        {**common, "kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    ]
+
+
 def facts_of(name, *objects, labels=None):
     """With nodes among the objects, there are probes to ask."""
     nodes = [(from_builtins(each, Node), each["proof"]) for each in objects if each["kind"] == "Node"]
     fleet = Fleet([each for each, _ in nodes], {each.kind: proof for each, proof in nodes if proof}) if nodes else None
     shapes = {"LimitRange": LimitRange, "ResourceQuota": Quota, "HorizontalPodAutoscaler": Autoscaler}
     namespace = from_builtins({"metadata": {"name": name, "labels": labels or {}}}, Namespace)
+    refusals = {}
+    for event in [from_builtins(each, Event) for each in objects if each["kind"] == "Event"]:
+        note_refusal(refusals, event, written_time(event, NOW))
     constraints = [from_builtins(each, shapes[each["kind"]]) for each in objects if each["kind"] in shapes]
-    return Snapshot([namespace, *constraints], fleet).facts(name)
+    return Snapshot([namespace, *constraints], Surroundings(fleet, {name: refusals})).facts(name)
 
 
 def well_formed(decision):

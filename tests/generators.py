@@ -107,7 +107,7 @@ def random_constraints(random, namespace="shop"):
         resource, small, large = random.choice([("cpu", "250m", "4"), ("memory", "64Mi", "2Gi")])
         items = [{"min": small}, {"min": small}, {"max": large}, {"maxLimitRequestRatio": "4"}]
         if kind == "Container":
-            items += [{"default": large}, {"defaultRequest": small}]
+            items += [{"default": large}, {"default": small}, {"default": small}, {"defaultRequest": small}]
         item = {key: {resource: value} for key, value in random.choice(items).items()}
         objects.append(limit_range(kind, namespace=namespace, **item))
     if random.random() < 0.45:

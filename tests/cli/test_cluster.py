@@ -8,7 +8,7 @@ import pytest
 
 from testbed.processes import eventually
 from testbed.webhook import BYPASS_LABEL, QOSGATE
-from tests.builders import ENFORCE, container, owned_by, pod, quota, workload
+from tests.builders import ENFORCE, NEEDS_LIMITS, admission_policy, container, owned_by, pod, quota, workload
 
 
 @pytest.fixture
@@ -79,14 +79,8 @@ def test_a_dry_run_finds_a_policy_that_demands_limits(qosgate, plane, webhook, s
         pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
     webhook.set_policy("")
     assert "dry run" not in qosgate("scan", *shop, "--dry-run").stdout
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-    check = {"expression": "object.spec.containers.all(c, 'cpu' in c.resources.limits)", "message": "limits are a must"}
-    here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
-    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": namespace}}
-    spec = {"matchConstraints": {"resourceRules": [rule], **here}, "validations": [check]}
-    plane.create({**common, "kind": "ValidatingAdmissionPolicy", "spec": spec})
-    binding = {"policyName": namespace, "validationActions": ["Deny"]}
-    plane.create({**common, "kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+    for each in admission_policy(namespace, NEEDS_LIMITS, "limits are a must"):
+        plane.create(each)
     probe = pod(container(cpu="1"), namespace=namespace, metadata={"labels": {BYPASS_LABEL: "yes"}})
     eventually(lambda: not plane.submit(probe, dry_run=True).is_success)
 

@@ -4,7 +4,7 @@ import json
 import signal
 import time
 from collections import defaultdict
-from itertools import pairwise
+from itertools import count, pairwise
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -15,9 +15,11 @@ from tests.builders import ENFORCE, pod, quota, review
 from tests.mock_server import mock_server
 
 
-def watching(directory, kubeconfig):
+def watching(directory, kubeconfig, stale_after=6):
     (directory / "policy.yaml").write_text(ENFORCE)
-    return Webhook(directory, "--kubeconfig", kubeconfig, "--policy", directory / "policy.yaml", "--stale-after", 6)
+    return Webhook(
+        directory, "--kubeconfig", kubeconfig, "--policy", directory / "policy.yaml", "--stale-after", stale_after
+    )
 
 
 def why_limited(webhook, namespace="default"):
@@ -31,7 +33,7 @@ def test_a_missing_permission_is_named_and_granting_it_is_enough(own_plane, tmp_
         webhook.wait_until(lambda: "RBAC permission to list resourcequotas" in webhook.http.get("/readyz").text)
         assert webhook.http.get("/readyz").status_code == 503
         assert why_limited(webhook) == {"cluster-unknown"}
-        resources = "--resource=namespaces,limitranges,resourcequotas,horizontalpodautoscalers"
+        resources = "--resource=namespaces,limitranges,resourcequotas,events,horizontalpodautoscalers"
         own_plane.kubectl("create", "clusterrole", "reader", "--verb=list,watch", resources).check_returncode()
         own_plane.kubectl(
             "create", "clusterrolebinding", "r", "--clusterrole=reader", "--user=qosgate"
@@ -55,7 +57,7 @@ def test_a_stalled_then_restarted_api_server(own_plane, tmp_path):
         webhook.wait_for()
         own_plane.api_server.popen.send_signal(signal.SIGSTOP)
         eventually(lambda: why_limited(webhook) == {"cluster-unknown"})
-        assert webhook.metric("qosgate_cache_stale") > 0
+        eventually(lambda: webhook.metric("qosgate_cache_stale"))
         assert webhook.http.get("/readyz").is_success
 
         own_plane.api_server.stop()
@@ -63,6 +65,39 @@ def test_a_stalled_then_restarted_api_server(own_plane, tmp_path):
         own_plane.create(quota("limits.cpu", namespace="kube-public"))
         eventually(lambda: why_limited(webhook, "kube-public") == {"quota"}, 40)
         eventually(lambda: webhook.metric("qosgate_cache_stale") == 0)
+
+
+def test_limits_are_kept_from_the_first_sign_of_a_stall_and_long_before_the_alert(own_plane, tmp_path):
+    with watching(tmp_path, own_plane.kubeconfig(), stale_after=3600) as webhook:
+        webhook.wait_for()
+        own_plane.api_server.popen.send_signal(signal.SIGSTOP)
+        try:
+            eventually(lambda: webhook.events(event="watch failed"))
+            assert (why_limited(webhook), webhook.metric("qosgate_cache_stale")) == ({"cluster-unknown"}, 0)
+        finally:
+            own_plane.api_server.popen.send_signal(signal.SIGCONT)
+        eventually(lambda: why_limited(webhook) == set())
+
+
+def test_a_newer_server_is_warned_about_and_a_quiet_watch_on_events_moves_on(own_plane, tmp_path):
+    versions, now = [], count(5)
+
+    def respond(call):
+        query = parse_qs(urlsplit(call.path).query)
+        if call.path.startswith("/version"):
+            return 200, {}, b'{"minor": "99+"}'
+        if "watch" not in query:
+            return 200, {}, json.dumps({"metadata": {"resourceVersion": str(next(now))}, "items": []}).encode()
+        if "events" in call.path:
+            versions.extend(query["resourceVersion"])
+        call.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+        time.sleep(1.2)
+        raise ConnectionAbortedError
+
+    with mock_server(respond) as url, watching(tmp_path, own_plane.kubeconfig(url=url)) as webhook:
+        webhook.wait_until(lambda: len(versions) >= 2)
+        assert "Kubernetes 1.99," in webhook.events(event="API server is newer than tested")[0]["advice"]
+    assert int(versions[1]) > int(versions[0])
 
 
 @pytest.mark.parametrize("fault", ["410", "429", "closes at once", "garbage"])

@@ -33,7 +33,11 @@ LIMIT_FILE = {"items": [{"path": "cpu", "resourceFieldRef": {"containerName": "a
         (WHOLE, "guaranteed: removeFractional", [], "guaranteed", "exclusive cores"),
         (WHOLE, "guaranteed: remove", [], None, ""),
         (pod(*WHOLE["spec"]["containers"], resources={}), "", [], "guaranteed", ""),
-        (pod(), "", [limit_range(default={"cpu": "1"})], "limit-range", '"ranges" would give'),
+        (pod(), "", [limit_range(default={"cpu": "1"})], None, ""),
+        (pod(ONE, resources=resources("1")), "", [], "guaranteed", "depending on the Kubernetes version"),
+        (pod(container(cpu="/1", memory=""), resources=resources("", "/1Gi")), "", [], "guaranteed", "depending on"),
+        (pod(container(cpu="/1"), resources=resources("2", "1Gi/2Gi")), "", [], None, ""),
+        (pod(resources={}), "", [quota("limits.cpu", scopes=["NotBestEffort"])], "quota", ""),
         (pod(), "", [limit_range("Pod", max={"cpu": "1"})], "limit-range", "max.cpu"),
         (pod(), "", [limit_range(maxLimitRequestRatio={"cpu": "4"})], "limit-range", "maxLimitRequestRatio.cpu"),
         (pod(), "", [limit_range(min={"cpu": "1m"}, defaultRequest={"cpu": "1"}, max={"memory": "1Gi"})], None, ""),
@@ -100,11 +104,34 @@ def test_whole_cores_anywhere_keep_every_limit_under_remove_fractional(manifest)
     assert all('"one" may' in each.message for each in decision.findings)
 
 
-@pytest.mark.parametrize("fact", ["labels", "limit_ranges", "quotas", "autoscalers"])
+@pytest.mark.parametrize("fact", ["labels", "limit_ranges", "quotas", "refusals"])
 def test_an_unknown_fact_keeps_the_limit_and_adds_no_value(fact):
     decision = decide(pod(container(memory="")), "rules: {requests: {defaults: {memory: 64Mi}}}", unknown=fact)
     assert (reasons(decision, "kept"), decision.changes) == ([("app", "cluster-unknown")] * 2, ())
     assert "the watch is down" in decision.findings[0].message
+
+
+def test_unknown_autoscalers_concern_only_added_requests():
+    policy = "rules: {requests: {defaults: {cpu: 50m}}, memoryLimit: {missing: fromRequest}}"
+    decision = decide(pod(container(), container("bare", "", "1Gi")), policy, unknown="autoscalers")
+    assert reasons(decision, "kept") == [("bare", "cluster-unknown")]
+    assert reasons(decision, "changed") == [("bare", "added"), ("app", "removed"), ("app", "pinned")]
+
+
+def test_whether_the_server_keeps_spec_resources_concerns_only_pods_that_have_it():
+    assert reasons(decide(pod(), unknown="keeps_pod_resources"), "kept") == []
+    sized = pod(resources=resources("1"))
+    assert reasons(decide(sized, unknown="keeps_pod_resources"), "kept") == [("app", "cluster-unknown")]
+
+
+def test_a_file_keeps_a_limit_that_a_default_would_replace():
+    [finding] = decide(pod(), "", limit_range(default={"cpu": "1"}), for_file=True).findings
+    assert (finding.outcome, "Leave it to the webhook" in finding.message) == ("kept", True)
+
+
+def test_a_fixed_file_keeps_its_mount_under_a_default():
+    fixed = patched(pod(container(cpu="1/4")))
+    assert patched(fixed, "", limit_range(default={"cpu": "2"}), for_file=True) == fixed
 
 
 @pytest.mark.parametrize(

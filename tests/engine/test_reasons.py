@@ -47,7 +47,8 @@ def test_every_reason_is_given_somewhere():
             "",
             [limit_range("Pod", max={"cpu": "1"})],
             'container "app" keeps its CPU limit of 500m: without a CPU limit, LimitRange "ranges" would reject the '
-            "pod. Remove max.cpu from that LimitRange.",
+            "pod. Remove max.cpu from that LimitRange, and keep its default and defaultRequest as the API server shows "
+            "them.",
         ),
         (
             pod(container(cpu="1")),

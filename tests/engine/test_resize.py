@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import container, decide_resize, limit_range, limit_ref, pod, quota, reasons
+from tests.builders import container, decide_resize, limit_range, limit_ref, pod, quota, reasons, resources
 
 OPTED_OUT = {"annotations": {"qosgate.io/keep-cpu-limit": "please"}}
 
@@ -127,3 +127,9 @@ def test_once_mutation_is_over_a_new_limit_is_judged_as_it_stands():
     policy = "mode: enforce\nrules: {bounds: {cpu: {maxLimit: 1}}}"
     decision = decide_resize(pod(container(cpu="1")), pod(container(cpu="1/2")), policy, final=True)
     assert [each.reason.code for each in decision.findings] == ["not-patched", "out-of-bounds"]
+
+
+def test_a_new_pod_level_limit_is_judged_like_a_containers():
+    running = pod(container(cpu="1"))
+    decision = decide_resize(running, pod(container(cpu="1"), resources=resources("1/2")))
+    assert reasons(decision, "changed") == [(None, "removed")]

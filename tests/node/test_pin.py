@@ -59,13 +59,15 @@ def test_on_cgroup_v1_limits_stay_and_scan_says_why(node):
     node.kubectl("delete -n enforced pod/web")
 
 
-class TestOnCgroupV2:
-    @pytest.fixture(scope="class", autouse=True)
-    def machine(self, node, tmp_path_factory):
-        with vm.v2_node(tmp_path_factory.mktemp("machine")):
-            eventually(lambda: node.admit("enforced", **ON_V2) == "patched", 180)
-            yield
+@pytest.fixture(scope="class")
+def v2_node(node, tmp_path_factory):
+    with vm.v2_node(tmp_path_factory.mktemp("machine")):
+        eventually(lambda: node.admit("enforced", **ON_V2) == "patched", 180)
+        yield
 
+
+@pytest.mark.usefixtures("v2_node")
+class TestOnCgroupV2:
     def test_only_a_pod_that_may_land_on_the_v1_node_keeps_its_limit(self, node):
         assert "no mount suits both" in node.warnings("enforced")
         node.kubectl("cordon node")

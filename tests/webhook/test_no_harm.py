@@ -13,8 +13,9 @@ from random import Random
 
 from kubernetes.utils import parse_quantity
 
+from testbed.control_plane import ControlPlane
 from testbed.processes import eventually
-from testbed.webhook import BYPASS_LABEL
+from testbed.webhook import BYPASS_LABEL, installed
 from tests.builders import env_of, pod, resources, review, shown
 from tests.generators import random_constraints, random_pod, random_rules
 
@@ -50,6 +51,28 @@ def rules_out_a_mount(container):
     return "securityContext" in container or bool(paths & {"/sys", "/sys/fs/cgroup/"})
 
 
+def is_guaranteed_on_another_version(manifest):
+    """Only where each resource has its request equal to its limit, in the pod or else in every container."""
+    containers = [holder for name, holder in holders(manifest).items() if name]
+
+    def is_fixed(holder, resource):
+        return amount(holder, "requests", resource) == amount(holder, "limits", resource) > 0
+
+    def is_covered(resource):
+        request, limits = (
+            amount(manifest["spec"], "requests", resource),
+            [amount(c, "limits", resource) for c in containers],
+        )
+        return all(limits) and request >= max(limits) and not amount(manifest["spec"], "limits", resource)
+
+    return "resources" in manifest["spec"] and all(
+        is_fixed(manifest["spec"], resource)
+        or all(is_fixed(each, resource) for each in containers)
+        or is_covered(resource)
+        for resource in ("cpu", "memory")
+    )
+
+
 class Case:
     def __init__(self, plane, manifest, rules):
         self.plane, self.manifest, self.rules = plane, manifest, rules
@@ -71,9 +94,12 @@ class Case:
             for index, entry in enumerate(old.get("env", [])):
                 was, now = seen_value(before, old, entry), seen_value(after, new, new["env"][index])
                 assert now == was or (now.startswith("-XX:ActiveProcessorCount=") and now.endswith(f" {was}"))
-            self.check_quota_is_shown(before, after, name)
         if RANK.index(after["status"]["qosClass"]) < RANK.index(before["status"]["qosClass"]):
             assert (after["status"]["qosClass"], self.rules["cpuLimit"]["guaranteed"] != "keep") == ("Burstable", True)
+
+    def check_quotas_are_shown(self, before, after):
+        for name in holders(before):
+            self.check_quota_is_shown(before, after, name)
 
     def check_quota_is_shown(self, before, after, name):
         old, new = holders(before)[name], holders(after)[name]
@@ -124,10 +150,15 @@ class Case:
                 return bool(self.by_hand(stored, [name]))
             case "limit-range":
                 only_for_it = [each for each, found in all_kept.items() if found == {"limit-range"}]
+                # A default alone is no reason. The server fills one in by itself, so read the LimitRange.
+                [ranges] = self.plane.get(f"/api/v1/namespaces/{stored['metadata']['namespace']}/limitranges")["items"]
+                [item] = ranges["spec"]["limits"]
+                if "cpu" in item.get("default", {}):
+                    return "cpu" in item.get("max", {})
                 complaint = self.by_hand(stored, list(holders(stored))) or self.by_hand(stored, only_for_it)
                 return bool(complaint) or ("resources" in spec and self.holds_without_pod_level(stored))
             case "guaranteed":
-                return stored["status"]["qosClass"] == "Guaranteed" or spec.get("resources") == {}
+                return stored["status"]["qosClass"] == "Guaranteed" or is_guaranteed_on_another_version(stored)
             case "pod-level":
                 return amount(spec, "limits") > 0 and any(found - {"pod-level"} for found in all_kept.values())
             case "cannot-pin":
@@ -146,23 +177,47 @@ class Case:
 
 
 def test_no_harm_and_no_limit_kept_without_cause(plane, webhook, minor):
+    tally = admit_generated_pods(plane, webhook, CASES, pod_level=minor >= 32)
+    assert {"quota", "limit-range", "guaranteed", "owner", "zero-request", "env-from", "cannot-pin"} <= tally.keys()
+    assert tally["removed under a default"] > CASES / 50
+
+
+def test_where_the_server_drops_pod_level_resources(need, minor, tmp_path):
+    flags = ["--feature-gates=PodLevelResources=false"] if minor >= 32 else []
+    with ControlPlane(tmp_path / "plane", flags) as plane, installed(tmp_path / "webhook", plane) as webhook:
+        assert admit_generated_pods(plane, webhook, CASES // 2, pod_level=minor >= 32)["sized"] >= (minor >= 32)
+
+
+def test_where_the_second_call_fails_open(own_plane, tmp_path):
+    """A call that is skipped and one that fails open are the same to the pod."""
+    unpatched = "!has(object.metadata.annotations) || !('qosgate.io/changes' in object.metadata.annotations)"
+    path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/zz-qosgate"
+    with installed(tmp_path, own_plane) as webhook:
+        configuration = own_plane.get(path)
+        configuration["webhooks"][0]["matchConditions"] = [{"name": "first-call", "expression": unpatched}]
+        own_plane.http.put(path, json=configuration).raise_for_status()
+        assert admit_generated_pods(own_plane, webhook, CASES // 2, second_call=False)["not-patched"] > CASES / 100
+
+
+def admit_generated_pods(plane, webhook, cases, *, pod_level=False, second_call=True):
     def ask(endpoint, manifest):
         return webhook.http.post(endpoint, json=review(manifest, dryRun=True)).json()["response"]
 
-    random, rules, tally = Random(SEED), {}, Counter()
+    random, rules, defaulted, tally = Random(SEED), {}, set(), Counter()
     for number in range(NAMESPACES):
         name = f"harm-{number}"
         plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         for constraint in random_constraints(random, name):
-            plane.create(constraint)
+            if '"default": {"cpu"' in json.dumps(plane.create(constraint)["spec"]):
+                defaulted.add(name)
         rules[name] = random_rules(random)
     overrides = [{"match": {"namespaces": [name]}, "rules": each} for name, each in rules.items()]
     webhook.set_policy(json.dumps({"mode": "enforce", "overrides": overrides}))
     eventually(lambda: "cluster-unknown" not in json.dumps(ask("/validate", pod(namespace=name))))
 
-    for _ in range(CASES * 3):
+    for _ in range(cases * 3):
         name = random.choice(list(rules))
-        case = Case(plane, random_pod(random, name, pod_level=minor >= 34), rules[name])
+        case = Case(plane, random_pod(random, name, pod_level), rules[name])
         if not case.without.is_success:
             continue
         response = plane.submit(case.manifest, dry_run=True)
@@ -170,24 +225,33 @@ def test_no_harm_and_no_limit_kept_without_cause(plane, webhook, minor):
             assert response.is_success, response.text
             before, after = case.without.json(), response.json()
             case.check_nothing_lost(before, after)
-            assert "patch" not in ask("/mutate", after)
+            # With no second call, a limit that was left for it stays beside its mount.
+            if second_call or name not in defaulted:
+                case.check_quotas_are_shown(before, after)
+                assert "patch" not in ask("/mutate", after)
             kept = {}
             for finding in json.loads(ask("/validate", after)["auditAnnotations"]["findings"]):
                 if (finding["rule"], finding["outcome"]) == ("cpuLimit", "kept"):
                     kept.setdefault(finding["container"], set()).add(finding["reason"])
             for holder_name, holder in holders(after).items():
                 assert not amount(holder, "limits") or holder_name in kept
-                tally["removed"] += amount(holders(before)[holder_name], "limits") > amount(holder, "limits")
+                is_freed = amount(holders(before)[holder_name], "limits") > amount(holder, "limits")
+                tally["removed"] += is_freed
+                tally["removed under a default"] += is_freed and name in defaulted
                 for reason in kept.get(holder_name, ()):
-                    assert case.reason_holds(after, holder_name, reason, kept), (holder_name, reason)
+                    if reason == "not-patched":
+                        assert (second_call, name in defaulted) == (False, True)
+                    else:
+                        assert case.reason_holds(after, holder_name, reason, kept), (holder_name, reason)
                     tally[reason] += 1
         except AssertionError as failure:
             failure.add_note(json.dumps({"pod": case.manifest, "rules": case.rules}))
             raise
+        tally["sized"] += "resources" in case.manifest["spec"]
         tally["cases"] += 1
-        if tally["cases"] == CASES:
+        if tally["cases"] == cases:
             break
     print(dict(tally))
-    assert tally["cases"] == CASES
-    assert tally["removed"] > CASES / 2
-    assert {"quota", "limit-range", "guaranteed", "owner", "zero-request", "env-from", "cannot-pin"} <= tally.keys()
+    assert tally["cases"] == cases
+    assert tally["removed"] > cases / 2
+    return tally

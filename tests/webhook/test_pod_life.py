@@ -1,6 +1,7 @@
 """What happens to a pod after its creation, on a real API server."""
 
 import json
+import shlex
 import time
 from copy import deepcopy
 
@@ -10,12 +11,14 @@ from testbed.processes import eventually
 from tests.builders import (
     ENFORCE,
     FIRST_RELEASE_POD,
+    ROOT,
     container,
     cpu_max,
     env_of,
     first,
     limit_range,
     limit_ref,
+    owned_by,
     patched,
     pod,
     quota,
@@ -53,11 +56,37 @@ def test_nor_does_a_limit_ranges_default(plane, webhook, namespace, resize, defa
     stored = plane.create(pod(namespace=namespace))
     plane.create(limit_range(default={"cpu": default}, namespace=namespace))
     probe = pod(container(cpu=""), name="probe", namespace=namespace)
-    eventually(lambda: "keeps its" in plane.submit(probe, dry_run=True).headers.get("warning", ""))
+    eventually(lambda: shown(plane.create(probe, dry_run=True)))
     webhook.set_policy(f"{ENFORCE}rules: {{cpuLimit: {{action: {action}}}}}")
     assert first(resize(stored, memory="200Mi").raise_for_status().json())["resources"] == resources(
         "250m", "200Mi/256Mi"
     )
+
+
+@pytest.mark.parametrize(
+    ("policy", "objects", "cpu", "memory", "limit"),
+    [
+        (ENFORCE, [quota("limits.cpu")], "250m/4", "128Mi/256Mi", "4"),
+        ("mode: audit", [quota("limits.cpu")], "250m/4", "128Mi/256Mi", "4"),
+        (ENFORCE, [quota("limits.cpu")], "/500m", "/256Mi", "501m"),
+        (ENFORCE, [limit_range(max={"cpu": "8"})], "250m/4", "128Mi/256Mi", "4"),
+        (ENFORCE, [limit_range(max={"cpu": "2"})], "250m/4", "128Mi/256Mi", "2"),
+        ("mode: audit", [limit_range(default={"cpu": "300m"})], "1/4", "128Mi/256Mi", "4"),
+        ("mode: audit", [], "250m/4", "128Mi/256Mi", None),
+    ],
+)
+def test_a_resize_puts_the_limit_back_where_it_is_now_needed(
+    plane, webhook, namespace, resize, policy, objects, cpu, memory, limit
+):
+    webhook.set_policy(ENFORCE + "rules: {cpuLimit: {guaranteed: remove}}")
+    stored = plane.create(pod(container(cpu=cpu, memory=memory), namespace=namespace))
+    for each in objects:
+        plane.create(each | {"metadata": {"name": "new", "namespace": namespace}})
+    webhook.set_policy(policy)
+    time.sleep(0.3)  # For the API server's own caches.
+    response = resize(stored, memory="512Mi/512Mi" if memory.startswith("/") else "200Mi")
+    assert first(response.raise_for_status().json())["resources"]["limits"].get("cpu") == limit
+    assert any("given back" in each for each in warnings(response)) == (limit not in (None, "2"))
 
 
 def test_a_resize_is_held_to_bounds_only_in_what_it_changes(plane, webhook, namespace, resize):
@@ -195,3 +224,13 @@ def test_a_resize_that_loses_its_limit_is_warned_logged_and_counted(plane, webho
     lines = eventually(lambda: webhook.events(namespace=namespace, operation="resize"))
     assert [[each["message"] for each in line["findings"]] for line in lines] == [[removal]]
     assert webhook.metric("qosgate_findings_total", namespace=namespace, reason="removed") == 1
+
+
+def test_the_uninstall_steps_list_the_patched_bare_pods(plane, webhook, namespace):
+    webhook.set_policy(ENFORCE)
+    plane.create(pod(name="bare", namespace=namespace))
+    plane.create(pod(container(cpu="1"), name="untouched", namespace=namespace))
+    plane.create(pod(name="owned", namespace=namespace, metadata=owned_by("apps/v1", "StatefulSet", "db")))
+    command = (ROOT / "docs/operations.md").read_text().partition("kubectl get pods -A ")[2].partition("```")[0]
+    listed = plane.kubectl("get", "pods", "-n", namespace, *shlex.split(command))
+    assert listed.stdout.split() == [f"{namespace}/bare"]

@@ -46,7 +46,7 @@ def serve(
     metrics_port: Annotated[int, typer.Option(min=1, max=65535, help="Metrics, over plain HTTP.")] = 8080,
     drain: Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How long to keep answering after SIGTERM.")] = 2,
     stale_after: Annotated[
-        int, typer.Option(min=6, metavar="SECONDS", help="Keep limits once a watch has been failing this long.")
+        int, typer.Option(min=6, metavar="SECONDS", help="Report a watch as stale once it has been failing this long.")
     ] = 60,
 ) -> None:
     """Run the admission webhook."""

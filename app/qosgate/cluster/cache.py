@@ -4,8 +4,12 @@ import asyncio
 import contextlib
 from typing import Any
 
-from qosgate.cluster.client import Collection
+import structlog
+
+from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
+from qosgate.cluster.client import Client, ClusterError, Collection
 from qosgate.cluster.nodes import NodeCache
+from qosgate.cluster.refusals import RefusalWatch
 from qosgate.cluster.watch import Watch
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.fleet import Fleet
@@ -20,19 +24,25 @@ QUOTAS = Collection("v1", "resourcequotas")
 AUTOSCALERS = Collection("autoscaling/v2", "horizontalpodautoscalers")
 
 _NEW_NAMESPACE_WAIT_SECONDS = 0.5
+_EXAMINE_SECONDS = 600
+_RETRY_SECONDS = 5
 _NONE: dict[str, Any] = {}
+
+log = structlog.get_logger()
 
 
 class ClusterCache:
-    def __init__(self, stale_after: float, nodes: NodeCache | None) -> None:
+    def __init__(self, nodes: NodeCache | None) -> None:
         self._nodes = nodes
-        self._stale_after = stale_after
         self._namespace_event = asyncio.Event()
         self._namespaces = Watch(NAMESPACES, Namespace, self._wake_waiters)
-        self._limit_ranges = Watch(LIMIT_RANGES, LimitRange)
-        self._quotas = Watch(QUOTAS, Quota)
+        self._limit_ranges = Watch(LIMIT_RANGES, LimitRange, urgent=True)
+        self._quotas = Watch(QUOTAS, Quota, urgent=True)
         self._autoscalers = Watch(AUTOSCALERS, Autoscaler)
+        self._refusals = RefusalWatch()
+        self._keeps_pod_resources = Fact(True, "qosgate has not asked the API server for its version yet")
         self.watches: list[Watch[Any]] = [self._namespaces, self._limit_ranges, self._quotas, self._autoscalers]
+        self.watches.append(self._refusals)
         if nodes is not None:
             self.watches += [nodes.node_watch, nodes.probe_watch]
 
@@ -41,7 +51,7 @@ class ClusterCache:
 
     async def wait_for(self, namespace: str) -> None:
         """A namespace's first pod can arrive before the watch has told of the namespace."""
-        if self._namespaces.is_stale(self._stale_after):
+        if self._namespaces.is_failing:
             return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_NEW_NAMESPACE_WAIT_SECONDS):
@@ -60,7 +70,29 @@ class ClusterCache:
             self._fact(self._quotas, name),
             self._fact(self._autoscalers, name),
             self._fleet(),
+            Fact({**self._refusals.objects.get(name, _NONE)}, self._why_unknown(self._refusals)),
+            self._keeps_pod_resources,
         )
+
+    def count_refusals(self) -> dict[str, int]:
+        """By namespace."""
+        return {namespace: len(each) for namespace, each in self._refusals.objects.copy().items() if each}
+
+    async def follow_api_server(self, client: Client, home: str | None) -> None:
+        """It can be upgraded under us. `home` is a namespace in which a dry run may be allowed."""
+        known = None
+        while True:
+            try:
+                minor = await read_minor_version(client)
+                self._keeps_pod_resources = Fact(await keeps_pod_resources(client, minor, home))
+            except ClusterError as error:
+                log.warning("API server not examined", error=str(error))
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            if minor != known and (warning := warning_about(minor)):
+                log.warning("API server is newer than tested", advice=warning)
+            known = minor
+            await asyncio.sleep(_EXAMINE_SECONDS)
 
     def _fleet(self) -> Fact[Fleet | None]:
         if (nodes := self._nodes) is None:
@@ -71,9 +103,8 @@ class ClusterCache:
         return Fact(tuple(watch.objects.get(namespace, _NONE).values()), self._why_unknown(watch))
 
     def _why_unknown(self, watch: Watch[Any]) -> str | None:
-        return (
-            f"qosgate's list of {watch.target.resource} is out of date" if watch.is_stale(self._stale_after) else None
-        )
+        """From the first sign of failure, since keeping a limit is harmless."""
+        return f"qosgate's list of {watch.target.resource} may be out of date" if watch.is_failing else None
 
     def _wake_waiters(self) -> None:
         self._namespace_event.set()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
@@ -37,6 +37,11 @@ class ClusterError(Exception):
         self.status = status
         self.retry_after = retry_after
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the same request would get the same answer."""
+        return self.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, 422)
+
 
 @dataclass(frozen=True)
 class Collection:
@@ -47,9 +52,12 @@ class Collection:
     namespace: str = ""
     name: str = ""
     label_selector: str = ""
+    field_selector: str = ""
 
     @property
     def path(self) -> str:
+        if not self.api_version:
+            return f"/{self.resource}"
         root = "apis" if "/" in self.api_version else "api"
         scope = f"/namespaces/{quote(self.namespace, safe='')}" if self.namespace else ""
         return f"/{root}/{self.api_version}{scope}/{self.resource}"
@@ -58,7 +66,8 @@ class Collection:
     def query(self) -> dict[str, str]:
         if self.name:
             return {"fieldSelector": f"metadata.name={self.name}"}
-        return {"labelSelector": self.label_selector} if self.label_selector else {}
+        selectors = {"labelSelector": self.label_selector, "fieldSelector": self.field_selector}
+        return {key: selector for key, selector in selectors.items() if selector}
 
     def __str__(self) -> str:
         group = self.api_version.rpartition("/")[0]
@@ -129,6 +138,11 @@ class Client:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
             return {}
+
+    async def current_version(self, target: Collection) -> str:
+        # With a selector, the server would search until it had found one.
+        async with self.request("list", replace(target, field_selector=""), query={"limit": "1"}) as response:
+            return json_decoder(Page[ApiStruct])(await response.read()).metadata.resource_version
 
     async def pages(self, target: Collection, shape: type[T]) -> AsyncIterator[Page[T]]:
         decode = json_decoder(Page[shape])  # type: ignore[valid-type]

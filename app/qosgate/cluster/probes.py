@@ -15,6 +15,18 @@ from qosgate.patching.mounts import mount_of, volume_of
 
 KIND_LABEL = "qosgate.io/node-kind"
 
+RESTRICTED_CONTAINER = {
+    "securityContext": {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+}
+RESTRICTED_POD = {
+    "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+    "automountServiceAccountToken": False,
+}
+
 _LABELS = {"app.kubernetes.io/name": "qosgate", "app.kubernetes.io/component": "probe"}
 _SHOWN = quota_file("v2", 1234)
 _DETAIL_CHARACTERS = 300
@@ -69,11 +81,7 @@ def probe_pod(node: Node, webhook_pod: dict[str, Any]) -> dict[str, Any]:
         "command": ["python", "-m", "qosgate.probe"],
         "resources": {"requests": {"cpu": "0", "memory": "0"}, "limits": {"cpu": "1", "memory": "64Mi"}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        **RESTRICTED_CONTAINER,
     }
     return {
         "metadata": {
@@ -90,11 +98,10 @@ def probe_pod(node: Node, webhook_pod: dict[str, Any]) -> dict[str, Any]:
             "nodeName": node.metadata.name,
             "tolerations": [{"operator": "Exists"}],
             "restartPolicy": "Never",
-            "automountServiceAccountToken": False,
             "enableServiceLinks": False,
             "terminationGracePeriodSeconds": 0,
             "imagePullSecrets": spec.get("imagePullSecrets", []),
-            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+            **RESTRICTED_POD,
             "initContainers": [{"name": "look", **container}],
             "containers": [{"name": "mount", **container, "args": [_SHOWN.text], "volumeMounts": [mount_of(_SHOWN)]}],
             "volumes": [volume_of([_SHOWN])],

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import replace
+from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -9,9 +10,12 @@ from qosgate.cluster.cache import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
 from qosgate.cluster.client import Client, ClusterError, Collection
 from qosgate.cluster.nodes import NODES
 from qosgate.cluster.probes import Probe, probes_in
+from qosgate.cluster.refusals import FAILED_CREATES
 from qosgate.engine.facts import Constraint
 from qosgate.engine.fleet import Fleet
+from qosgate.engine.refusals import Refusal, note_refusal, written_time
 from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.event import Event
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
 from qosgate.kube.node import Node
@@ -92,6 +96,16 @@ async def read_fleet(client: Client) -> Fleet | None:
     probes = await _read_if_allowed(client, probes_in(own_pod[0]), Probe)
     nodes = await _read_if_allowed(client, NODES, Node)
     return None if probes is None or nodes is None else Fleet(nodes, {each.kind: each.proof() for each in probes})
+
+
+async def read_refusals(client: Client, namespaces: Iterable[str]) -> dict[str, dict[str, Refusal]]:
+    """By namespace. The name "" stands for all of them. A user who may not list Events finds none."""
+    found: dict[str, dict[str, Refusal]] = {}
+    now = datetime.now(UTC)
+    for name in namespaces:
+        for event in await _read_if_allowed(client, replace(FAILED_CREATES, namespace=name), Event) or ():
+            note_refusal(found.setdefault(event.metadata.namespace, {}), event, written_time(event, now))
+    return found
 
 
 async def _installed_option(client: Client, prefix: str) -> tuple[str, str] | None:

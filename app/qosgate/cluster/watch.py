@@ -1,11 +1,12 @@
 """The one list-and-watch loop, which keeps a copy of some objects current."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import AsyncIterator, Callable
 from http import HTTPStatus
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 import structlog
@@ -16,6 +17,7 @@ from qosgate.kube.pod import Identity, json_decoder
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
 _HEALTHY_AFTER_SECONDS = 1.0
+_URGENT_SILENCE_SECONDS = 8.0
 
 log = structlog.get_logger()
 
@@ -41,10 +43,16 @@ _decode_event, _decode_versioned = json_decoder(_Event), json_decoder(_Versioned
 
 
 class Watch(Generic[T]):
-    def __init__(self, target: Collection, shape: type[T], on_change: Callable[[], None] = lambda: None) -> None:
-        """`on_change` is called only for a change in the fields that `shape` has."""
+    def __init__(
+        self, target: Collection, shape: type[T], on_change: Callable[[], None] = lambda: None, *, urgent: bool = False
+    ) -> None:
+        """`on_change` is called only for a change in the fields that `shape` has.
+
+        An `urgent` watch is renewed every few seconds, so that a stall is noticed as soon.
+        """
+        self._longest_silence = _URGENT_SILENCE_SECONDS if urgent else math.inf
         self.target = target
-        self.objects: dict[str, dict[str, T]] = {}
+        self.objects: dict[str, dict[str, Any]] = {}
         """By namespace, then name."""
         self.synced = False
         self.failing_since: float | None = None
@@ -70,10 +78,10 @@ class Watch(Generic[T]):
         return not self.synced or (self.failing_since is not None and time.monotonic() - self.failing_since > after)
 
     async def _list(self, client: Client) -> None:
-        objects: dict[str, dict[str, T]] = {}
+        objects: dict[str, dict[str, Any]] = {}
         async for page in client.pages(self.target, self._shape):
             for item in page.items:
-                objects.setdefault(item.metadata.namespace, {})[item.metadata.name] = item
+                self._put(objects.setdefault(item.metadata.namespace, {}), item, is_live=False)
         # Swapped whole, so that no review sees half a list.
         self.objects, self._version, self.synced = objects, page.metadata.resource_version, True
         self._on_change()
@@ -83,7 +91,7 @@ class Watch(Generic[T]):
             try:
                 if not self._version:
                     await self._list(client)
-                await self._follow(client, idle_seconds)
+                await self._follow(client, min(idle_seconds, self._longest_silence))
             except ClusterError as error:
                 self._note_failure(error)
                 await asyncio.sleep(max(self._pause * random.uniform(0.5, 1), min(error.retry_after, 60)))
@@ -120,15 +128,25 @@ class Watch(Generic[T]):
         if event.type != "BOOKMARK":
             item = self._decode(content)
             neighbours = self.objects.setdefault(item.metadata.namespace, {})
-            is_news = event.type == "DELETED" or neighbours.get(item.metadata.name) != item
-            neighbours[item.metadata.name] = item
+            is_news = True
             if event.type == "DELETED":
-                del neighbours[item.metadata.name]
+                self._drop(neighbours, item)
+            else:
+                is_news = self._put(neighbours, item, is_live=True)
             if not neighbours:
                 del self.objects[item.metadata.namespace]
             if is_news:
                 self._on_change()
         self._version = _decode_versioned(content).metadata.resource_version
+
+    def _put(self, neighbours: dict[str, Any], item: T, *, is_live: bool) -> bool:
+        """Says whether that changes anything. `is_live` is false for an item of a list."""
+        is_news = bool(neighbours.get(item.metadata.name) != item)
+        neighbours[item.metadata.name] = item
+        return is_news
+
+    def _drop(self, neighbours: dict[str, Any], item: T) -> None:
+        neighbours.pop(item.metadata.name, None)
 
     def _note_health(self) -> None:
         if self.error:

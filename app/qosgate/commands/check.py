@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.policies import read_policy
-from qosgate.engine.facts import Constraint, Snapshot
-from qosgate.engine.fleet import Fleet
+from qosgate.engine.facts import Constraint, Snapshot, Surroundings
 from qosgate.kube.namespace import Namespace
 from qosgate.manifests.inventory import Doubt, Inventory, Place, take_inventory
 from qosgate.manifests.results import CheckResult
@@ -27,9 +26,9 @@ def judge_files(
     paths: Sequence[str], inputs: Inputs, *, use_cluster: bool, for_file: bool = False
 ) -> tuple[Inventory, list[tuple[Preview, Place]]]:
     if use_cluster or inputs.kubeconfig or inputs.context or inputs.policy_configmap:
-        policy, inventory, live, fleet = inputs.in_cluster(lambda client: _with_cluster(client, paths, inputs))
+        policy, inventory, live, surroundings = inputs.in_cluster(lambda client: _with_cluster(client, paths, inputs))
     else:
-        policy, live, fleet = read_policy(inputs.policy_file), [], None
+        policy, live, surroundings = read_policy(inputs.policy_file), [], None
         inventory = take_inventory(paths, inputs.namespace or "default")
         if inventory.workloads:
             none_given = all(isinstance(each, Namespace) for each in inventory.constraints)
@@ -42,7 +41,7 @@ def judge_files(
     if not inputs.namespace and (stray := inventory.stray_constraint()):
         inventory.doubt = Doubt(f"{stray} may apply to workloads that name no namespace", "Pass -n NAMESPACE.")
         inputs.note(". ".join(inventory.doubt))
-    snapshot, now = Snapshot([*live, *inventory.constraints], fleet), datetime.now(UTC)
+    snapshot, now = Snapshot([*live, *inventory.constraints], surroundings), datetime.now(UTC)
     return inventory, [
         (preview(workload, policy, snapshot.facts(workload.namespace), now, for_file=for_file), place)
         for workload, place in inventory.workloads
@@ -51,14 +50,10 @@ def judge_files(
 
 async def _with_cluster(
     client: "Client", paths: Sequence[str], inputs: Inputs
-) -> tuple[Policy, Inventory, list[Constraint], Fleet | None]:
+) -> tuple[Policy, Inventory, list[Constraint], Surroundings | None]:
     from qosgate.cluster.reading import read_constraints
 
     inventory = take_inventory(paths, inputs.namespace or client.default_namespace)
     namespaces = sorted({workload.namespace for workload, _ in inventory.workloads})
-    return (
-        await inputs.policy(client),
-        inventory,
-        await read_constraints(client, namespaces),
-        await inputs.fleet(client),
-    )
+    policy, constraints = await inputs.policy(client), await read_constraints(client, namespaces)
+    return policy, inventory, constraints, await inputs.surroundings(client, namespaces)

@@ -51,5 +51,5 @@ async def _from_cluster(client: "Client", inputs: Inputs, wanted: str) -> list[P
     if record := read_record(workload.pod):
         inputs.note(f'Pod {workload.pod.metadata.name} has been patched. Below, "now" is the pod as it was submitted.')
         workload = replace(workload, pod=as_submitted(workload.pod, record))
-    facts = Snapshot(await read_constraints(client, [namespace]), await inputs.fleet(client)).facts(namespace)
-    return [preview(workload, policy, facts, datetime.now(UTC))]
+    snapshot = Snapshot(await read_constraints(client, [namespace]), await inputs.surroundings(client, [namespace]))
+    return [preview(workload, policy, snapshot.facts(namespace), datetime.now(UTC))]

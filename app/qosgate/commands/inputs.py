@@ -1,7 +1,7 @@
 """What every command is given: where the policy and the cluster are, and how to keep the user informed."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from qosgate.commands.errors import CommandError
 from qosgate.commands.policies import read_policy, stored_policy
-from qosgate.engine.fleet import Fleet
+from qosgate.engine.facts import Surroundings
 from qosgate.policy.matching import Policy
 
 # The cluster's client takes longer to import than most files take to check, so it is imported where it is used.
@@ -48,13 +48,16 @@ class Inputs:
         except ClusterError as error:
             raise CommandError(str(error)) from None
 
-    async def fleet(self, client: "Client") -> Fleet | None:
-        from qosgate.cluster.reading import read_fleet
+    async def surroundings(self, client: "Client", namespaces: Iterable[str]) -> Surroundings:
+        from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
+        from qosgate.cluster.reading import read_fleet, read_refusals
 
-        fleet = await read_fleet(client)
+        fleet, minor = await read_fleet(client), await read_minor_version(client)
         if fleet is None:
             self.note("Assuming that the nodes are on cgroup v2, since no probe of an installed qosgate could be read.")
-        return fleet
+        if warning := warning_about(minor):
+            self.note(warning)
+        return Surroundings(fleet, await read_refusals(client, namespaces), await keeps_pod_resources(client, minor))
 
     async def policy(self, client: "Client") -> Policy:
         """The one that was named, or else the installed one, or else the default."""

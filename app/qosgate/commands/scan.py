@@ -51,7 +51,9 @@ async def scan_pods(
     policy, home = await inputs.policy_and_home(client)
     if against and home:
         against = against.excluding(home)
-    result = ClusterScan(policy, Snapshot(constraints, await inputs.fleet(client)), datetime.now(UTC), against)
+    result = ClusterScan(
+        policy, Snapshot(constraints, await inputs.surroundings(client, [namespace])), datetime.now(UTC), against
+    )
     with inputs.progress("Pods") as progress:
         async for workload, pod in running_pods(client, namespace, progress):
             result.add(workload)

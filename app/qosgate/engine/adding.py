@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from qosgate.engine.violations import made_worse
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block, pod_level, value_name, with_values
 from qosgate.kube.pod import COMPUTE_RESOURCES
-from qosgate.kube.qos import qos_class
+from qosgate.kube.qos import classes_by_version
 from qosgate.kube.validity import pod_level_problem
 from qosgate.kube.workloads import workload_of
 from qosgate.policy.schema import RuleName
@@ -35,7 +36,7 @@ def add_values(draft: Draft, rule: RuleName, proposal: Proposal) -> None:
             own_reasons[block.name].append(explanation)
     # What concerns the whole pod is judged on the values that are left.
     harmless = {block.name: proposal.values[block.name] for block in wanted if block.name not in own_reasons}
-    shared_reasons = keep.reasons_to_keep(draft, [keep.cluster_unknown, keep.owner])
+    shared_reasons = keep.reasons_to_keep(draft, [keep.cluster_unknown, keep.refused, keep.owner])
     if harmless:
         shared_reasons += _against_pod(draft, replace(proposal, values=harmless))
     if not shared_reasons and draft.unchangeable:
@@ -71,6 +72,8 @@ def _against_requests(draft: Draft, proposal: Proposal, blocks: list[Block]) -> 
     }
     is_sized_as_a_whole = resource in COMPUTE_RESOURCES and pod_level(draft.blocks) is not None
     for block in blocks:
+        if cause := draft.facts.autoscalers.unknown:
+            yield block, Reason.CLUSTER_UNKNOWN.explain(cause=cause)
         if block.requests.get(resource) == 0:
             yield block, Reason.STATED_ZERO.explain()
         if is_sized_as_a_whole and resource not in block.requests:
@@ -102,8 +105,8 @@ def _against_quotas(draft: Draft, proposal: Proposal, proposed: Sequence[Block])
         or pod_level(proposed) is not None
         or any(block.name in values and resource in block.section(section) for block in draft.blocks)
     )
-    spec, before, after = draft.pod.spec, qos_class(draft.blocks), qos_class(proposed)
-    for quota in draft.facts.quotas.value:
+    spec, readings = draft.pod.spec, zip(classes_by_version(draft.blocks), classes_by_version(proposed), strict=True)
+    for (before, after), quota in product(dict.fromkeys(readings), draft.facts.quotas.value):
         if not quota.covers(spec, after):
             continue
         if not quota.covers(spec, before):

@@ -26,6 +26,7 @@ class ResourceChange(msgspec.Struct, frozen=True, gc=False):
     """The rule and its key that ask for the change. With none, there is nothing to report."""
     limit_range: str = ""
     """The LimitRange that filled in the old value, where it is known that nobody asked for it."""
+    is_restored: bool = False
 
 
 class EnvChange(msgspec.Struct, frozen=True, gc=False):
@@ -60,8 +61,8 @@ def describe(changes: Iterable[Change]) -> Iterator[Finding]:
     for change in changes:
         if isinstance(change, ResourceChange):
             if change.rule:
-                setting = f"rules.{change.rule}.{change.key}"
-                yield finding(change.rule, "changed", change.block, _explain(change), setting)
+                setting = change.key and f"rules.{change.rule}.{change.key}"
+                yield finding(change.rule, "changed", change.block, _explain(change), setting or None)
         elif isinstance(change, EnvChange):
             pins.setdefault(change.block.name, (change.block, []))[1].append(_variable(change))
         elif change.new:
@@ -73,6 +74,8 @@ def describe(changes: Iterable[Change]) -> Iterator[Finding]:
 
 
 def _explain(change: ResourceChange) -> Explanation:
+    if change.is_restored:
+        return Reason.RESTORED.explain(limit=change.new)
     if change.limit_range:
         return Reason.DEFAULT_REMOVED.explain(limit=change.old, name=quoted(change.limit_range))
     if change.new is None:

@@ -26,6 +26,7 @@ class Draft:
         "changes",
         "facts",
         "for_file",
+        "now",
         "pod",
         "policy",
         "reach",
@@ -47,6 +48,7 @@ class Draft:
     ) -> None:
         self.pod = pod
         self.facts = facts
+        self.now = now
         self.for_file = for_file
         self.policy = policy.for_pod(pod, facts.namespace, facts.labels.value, now.astimezone(UTC).date())
         self.rules = self.policy.rules

@@ -1,7 +1,9 @@
 """The one function behind the webhook and every command."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from qosgate.engine import keep
 from qosgate.engine.adding import add_values
@@ -10,14 +12,15 @@ from qosgate.engine.draft import Draft
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding
 from qosgate.engine.pins import PinPlanner, mend_mounts, misspelt_runtimes
+from qosgate.engine.quota_file import find_volume
 from qosgate.engine.reasons import Reason
-from qosgate.engine.reinvocation import Limits, checks_on_reinvocation, relative_to, with_authors_limits
+from qosgate.engine.reinvocation import Limits, limits_behind_mounts, relative_to, with_authors_limits
 from qosgate.engine.removing import remove_limits
 from qosgate.engine.rules import PROPOSING
 from qosgate.engine.violations import broken_rules
 from qosgate.kube.blocks import Block, blocks_of
-from qosgate.kube.limitrange import with_defaults
-from qosgate.kube.pod import Pod
+from qosgate.kube.limitrange import default_limits, with_defaults
+from qosgate.kube.pod import CPU, Pod
 from qosgate.kube.validity import why_invalid
 from qosgate.policy.matching import Policy
 
@@ -39,28 +42,48 @@ def evaluate(
 
     `final` says that mutation is over: where the mode is enforce, the pod is then judged as it stands.
     `from_kubelet` is needed to believe a mirror pod's annotation, which anybody can write.
-    `removed` are the limits that an earlier call in this same admission has removed.
+    `removed` are the limits that an earlier call has removed, and say that LimitRanges have had their last turn.
     `for_file` says that the changes are to be written into a manifest, where no webhook may follow them up.
     """
-    received = blocks_of(pod.spec) if final else with_defaults(blocks_of(pod.spec), facts.limit_ranges.value)
-    blocks = with_authors_limits(received, removed) if removed else received
-    draft = Draft(pod, blocks, policy, facts, now, final=final, for_file=for_file)
+    if pod.spec.resources is not None and not facts.keeps_pod_resources.value:
+        pod = replace(pod, spec=replace(pod.spec, resources=None))
+    limit_ranges, received = facts.limit_ranges.value, blocks_of(pod.spec)
+    defaults = default_limits(CPU, limit_ranges) if limit_ranges else ()
     is_mirror = from_kubelet and MIRROR_ANNOTATION in pod.metadata.annotations
-    if why := why_skipped(blocks, policy, facts, final=final, is_mirror=is_mirror):
-        return draft.skip(why)
+
+    def judge(blocks: Sequence[Block], checks: Iterable[keep.KeepCheck]) -> Decision:
+        draft = Draft(pod, blocks, policy, facts, now, final=final, for_file=for_file)
+        why = why_skipped(blocks, policy, facts, final=final, is_mirror=is_mirror)
+        return draft.skip(why) if why else _apply_rules(draft, checks, is_patched=bool(removed))
+
+    if removed:
+        return relative_to(received, judge(*with_authors_limits(received, removed, defaults)))
+    if not final and removed is None:
+        received = with_defaults(received, limit_ranges)
+        if defaults and (earlier := limits_behind_mounts(received, defaults)):
+            decision = judge(*with_authors_limits(received, earlier, defaults))
+            if not any(CPU in block.limits for block in decision.after if block.name in earlier):
+                return decision
+    return judge(received, keep.KEEP_CHECKS)
+
+
+def _apply_rules(draft: Draft, checks: Iterable[keep.KeepCheck], *, is_patched: bool) -> Decision:
     for rule, field, propose in PROPOSING:
         for proposal in propose(getattr(draft.rules, field), draft.blocks):
             if None in proposal.values.values():
-                checks = checks_on_reinvocation(blocks, removed) if removed else keep.KEEP_CHECKS
                 remove_limits(draft, proposal, checks, PinPlanner(draft).plan)
             elif proposal.values:
                 add_values(draft, rule, proposal)
     if draft.rules.cpu_limit.action == "remove":
         draft.remarks += misspelt_runtimes(draft)
-        if not (draft.unchangeable or keep.owner(draft)):
+        if find_volume(draft.pod.spec) and (is_patched or not _is_left_as_it_came(draft)):
             mend_mounts(draft)
-    draft.report(broken_rules(draft.rules, draft.blocks, facts))
-    return relative_to(received, draft.decide()) if removed else draft.decide()
+    draft.report(broken_rules(draft.rules, draft.blocks, draft.facts))
+    return draft.decide()
+
+
+def _is_left_as_it_came(draft: Draft) -> bool:
+    return bool(draft.unchangeable or keep.owner(draft) or keep.refused(draft))
 
 
 def why_skipped(

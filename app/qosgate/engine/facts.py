@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from qosgate.engine.fleet import Fleet
+from qosgate.engine.refusals import Refusals
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import NAME_LABEL, Namespace
@@ -34,17 +35,29 @@ class Facts(msgspec.Struct, frozen=True, gc=False):
     autoscalers: Fact[Collection[Autoscaler]] = Fact(())
     fleet: Fact[Fleet | None] = Fact(None)
     """None where there are no probes to ask. The policy is then taken at its word, and `auto` to mean v2."""
+    refusals: Fact[Refusals] = Fact({})
+    keeps_pod_resources: Fact[bool] = Fact(True)
+    """Otherwise the API server drops `spec.resources` once mutation is over."""
 
 
 def empty_namespace(name: str) -> Facts:
     return Facts(name, Fact({NAME_LABEL: name}))
 
 
+class Surroundings(msgspec.Struct, frozen=True):
+    """What only a live cluster can tell."""
+
+    fleet: Fleet | None = None
+    refusals: Mapping[str, Refusals] = {}
+    """By namespace."""
+    keeps_pod_resources: bool = True
+
+
 class Snapshot:
     """Gives facts from a fixed set of objects. Of two with one kind and name, the later counts."""
 
-    def __init__(self, constraints: Iterable[Constraint] = (), fleet: Fleet | None = None) -> None:
-        self.fleet = fleet
+    def __init__(self, constraints: Iterable[Constraint] = (), surroundings: Surroundings | None = None) -> None:
+        self.surroundings = surroundings or Surroundings()
         self._labels: dict[str, dict[str, str]] = {}
         self._objects: dict[tuple[type, str], dict[str, Any]] = {}
         for each in constraints:
@@ -59,5 +72,12 @@ class Snapshot:
 
         labels = {**self._labels.get(namespace, {}), NAME_LABEL: namespace}
         return Facts(
-            namespace, Fact(labels), objects(LimitRange), objects(Quota), objects(Autoscaler), Fact(self.fleet)
+            namespace,
+            Fact(labels),
+            objects(LimitRange),
+            objects(Quota),
+            objects(Autoscaler),
+            Fact(self.surroundings.fleet),
+            Fact(self.surroundings.refusals.get(namespace, {})),
+            Fact(self.surroundings.keeps_pod_resources),
         )

@@ -4,17 +4,18 @@ from collections.abc import Callable, Iterable
 
 from qosgate.engine.draft import Draft
 from qosgate.engine.reasons import Explanation, Reason
+from qosgate.engine.refusals import TEXT_CHARACTERS, latest_refusal
 from qosgate.formats.text import quoted
-from qosgate.kube.blocks import containers_in
 from qosgate.kube.placement import sign_of_virtual_node
 from qosgate.kube.pod import CPU
-from qosgate.kube.qos import qos_class
+from qosgate.kube.qos import classes_by_version
 from qosgate.kube.quantity import UNIT
 
 OPT_OUT_ANNOTATION = "qosgate.io/keep-cpu-limit"
 
 KeepCheck = Callable[[Draft], Explanation | None]
 
+_LONGER_WAIT = 6
 _OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
 # These create a pod and never compare it with their template again. Some operators do, and recreate it for ever.
 _TOLERANT_OWNERS = frozenset(
@@ -23,17 +24,15 @@ _TOLERANT_OWNERS = frozenset(
 
 
 def guaranteed(draft: Draft) -> Explanation | None:
-    setting, qos = draft.rules.cpu_limit.guaranteed, qos_class(draft.blocks)
-    if qos == "BestEffort":
-        # Some versions let an empty spec.resources hide Guaranteed containers, and others do not.
-        qos = qos_class(containers_in(draft.blocks))
-    if qos != "Guaranteed" or setting == "remove":
+    setting, classes = draft.rules.cpu_limit.guaranteed, classes_by_version(draft.blocks)
+    if "Guaranteed" not in classes or setting == "remove":
         return None
+    is_or_may_be = "is" if classes[0] == "Guaranteed" else "may, depending on the Kubernetes version, be"
     whole_cores = [block for block in draft.blocks if CPU in block.requests and block.requests[CPU] % UNIT == 0]
     if whole_cores:
-        return Reason.EXCLUSIVE_CORES.explain(container=whole_cores[0].title)
+        return Reason.EXCLUSIVE_CORES.explain(is_or_may_be=is_or_may_be, container=whole_cores[0].title)
     if setting == "keep":
-        return Reason.GUARANTEED.explain()
+        return Reason.GUARANTEED.explain(is_or_may_be=is_or_may_be)
     return None
 
 
@@ -46,7 +45,7 @@ def limit_range(draft: Draft) -> Explanation | None:
 
 
 def limit_range_default(draft: Draft) -> Explanation | None:
-    for each in draft.facts.limit_ranges.value:
+    for each in draft.facts.limit_ranges.value if draft.for_file else ():
         if each.has_default_limit(CPU):
             return Reason.LIMIT_RANGE_DEFAULT.explain(name=quoted(each.metadata.name))
     return None
@@ -55,17 +54,37 @@ def limit_range_default(draft: Draft) -> Explanation | None:
 def quota(draft: Draft) -> Explanation | None:
     if counting := [each for each in draft.facts.quotas.value if each.counts("limits", CPU)]:
         # Scopes are judged on the patched pod, which is no more and no less BestEffort: its requests stay.
-        qos = qos_class(draft.blocks)
-        if names := sorted(quoted(each.metadata.name) for each in counting if each.covers(draft.pod.spec, qos)):
+        spec, classes = draft.pod.spec, set(classes_by_version(draft.blocks))
+        covering = [each for each in counting if any(each.covers(spec, qos) for qos in classes)]
+        if names := sorted(quoted(each.metadata.name) for each in covering):
             return Reason.QUOTA.explain(names=" and ".join(names))
     return None
 
 
 def cluster_unknown(draft: Draft) -> Explanation | None:
     facts = draft.facts
-    if cause := facts.labels.unknown or facts.limit_ranges.unknown or facts.quotas.unknown or facts.autoscalers.unknown:
-        return Reason.CLUSTER_UNKNOWN.explain(cause=cause)
-    return None
+    cause = facts.labels.unknown or facts.limit_ranges.unknown or facts.quotas.unknown or facts.refusals.unknown
+    if draft.pod.spec.resources is not None:
+        cause = cause or facts.keeps_pod_resources.unknown
+    return Reason.CLUSTER_UNKNOWN.explain(cause=cause) if cause else None
+
+
+def refused(draft: Draft) -> Explanation | None:
+    if not (refusals := draft.facts.refusals.value):
+        return None
+    controller, seconds = draft.pod.metadata.controller, draft.rules.cpu_limit.retry_seconds
+    if controller is None or controller.group_kind not in _TOLERANT_OWNERS:
+        # Perhaps nobody will send this pod again, so it heeds its neighbours, and is never the one to try.
+        whose, refusal, seconds = "another pod in the namespace", max(refusals.values()), seconds * _LONGER_WAIT
+    else:
+        # A CronJob's next Job comes long after its last.
+        seconds *= _LONGER_WAIT if controller.kind == "Job" else 1
+        if (own := latest_refusal(refusals, controller.kind, controller.name)) is None:
+            return None
+        whose, refusal = "a pod of its workload", own
+    if (draft.now - refusal.time).total_seconds() > seconds:
+        return None
+    return Reason.REFUSED.explain(pod=whose, text=quoted(refusal.text, TEXT_CHARACTERS), seconds=f"{seconds:,}")
 
 
 def owner(draft: Draft) -> Explanation | None:
@@ -110,6 +129,7 @@ KEEP_CHECKS: tuple[KeepCheck, ...] = (
     limit_range_default,
     quota,
     cluster_unknown,
+    refused,
     owner,
     runtime_class,
     windows,

@@ -107,6 +107,8 @@ def mend_mounts(draft: Draft) -> None:
     for before, block in zip(draft.before, draft.blocks, strict=True):
         if block.container is None or (old := mounted_file(block.container)) is None:
             continue
+        if draft.for_file and CPU in block.limits and CPU not in getattr(block.written, "limits", ()):
+            continue  # The limit is a LimitRange's default, which the webhook removes.
         if cpu_limit_in_effect(block, draft.blocks):
             new = None
         elif cpu_limit_in_effect(before, draft.before):

@@ -36,7 +36,7 @@ _DO_WITHOUT_MOUNT = (
     "program does not size itself by its CPUs"
 )
 _KEEP_OFF_NODES = "keep the pod off such nodes with a nodeSelector or a taint"
-_CLEAR_DEFAULT = "Give each workload that relies on that default its own CPU request and limit, and then remove it"
+_LEAVE_TO_WEBHOOK = "Leave it to the webhook, which removes the limit"
 _CATCH_UP = "Recreate the pod once qosgate has caught up with the cluster"
 _SET_IN_WORKLOAD = "Set the value in the workload"
 
@@ -46,27 +46,27 @@ class Reason(Enum):
     # Why a pod keeps its CPU limits.
     GUARANTEED = Entry(
         "guaranteed",
-        "the pod is Guaranteed, and as Burstable it would be killed sooner when its node runs out of memory",
+        "the pod {is_or_may_be} Guaranteed, and as Burstable it would be killed sooner when its node runs out of "
+        "memory",
         f'To remove the limit anyway, set {_GUARANTEED} to "removeFractional"',
         _GUARANTEED,
     )
     EXCLUSIVE_CORES = Entry(
         "guaranteed",
-        "the pod is Guaranteed and {container} may have exclusive cores",
+        "the pod {is_or_may_be} Guaranteed and {container} may have exclusive cores",
         f'To remove the limit anyway, set {_GUARANTEED} to "remove"',
         _GUARANTEED,
     )
     LIMIT_RANGE = Entry(
         "limit-range",
         "without a CPU limit, LimitRange {name} would reject the pod",
-        "Remove {keys} from that LimitRange",
+        "Remove {keys} from that LimitRange, and keep its default and defaultRequest as the API server shows them",
         blocker="LimitRange",
     )
     LIMIT_RANGE_DEFAULT = Entry(
         "limit-range",
-        "without a CPU limit, LimitRange {name} would give the container its default.cpu instead",
-        _CLEAR_DEFAULT,
-        blocker="LimitRange",
+        "if the file had no CPU limit, LimitRange {name} would fill in its default instead",
+        _LEAVE_TO_WEBHOOK,
     )
     LIMIT_RANGE_TOTAL = Entry(
         "limit-range",
@@ -82,8 +82,15 @@ class Reason(Enum):
     )
     CLUSTER_UNKNOWN = Entry(
         "cluster-unknown",
-        "{cause}, so it cannot rule out a ResourceQuota or LimitRange that would reject the pod",
+        "{cause}, so it cannot rule out that the change would do harm",
         _CATCH_UP,
+    )
+    REFUSED = Entry(
+        "refused",
+        "{pod} was lately refused, perhaps for qosgate's patch: {text}",
+        "Relax whatever refused it. qosgate tries again {seconds} s after that, or once its FailedCreate Event is gone",
+        "rules.cpuLimit.retrySeconds",
+        "another admission policy",
     )
     OWNER = Entry(
         "owner",
@@ -203,7 +210,7 @@ class Reason(Enum):
     V1_IN_FILE = Entry(
         "cannot-pin",
         "written into a file, the mount for cgroup v1 would stop the container once its node is on v2",
-        "Leave it to the webhook, which removes the limit",
+        _LEAVE_TO_WEBHOOK,
         _CGROUP,
     )
     NODES_UNKNOWN = Entry("cluster-unknown", "{cause}, so mounting its quota is not proven", _CATCH_UP)
@@ -255,7 +262,7 @@ class Reason(Enum):
     FORBIDDEN_DEFAULT = Entry(
         "forbidden",
         "has a CPU limit of {limit}, which is the default of LimitRange {name}",
-        "Remove resources.limits.cpu, and remove default.cpu and max.cpu from that LimitRange",
+        'Every pod in the namespace gets one, so set rules.cpuLimit.action to "remove" there',
     )
     TOO_SMALL = Entry("out-of-bounds", "has a {value} of {amount}", "Set it to at least {bound}")
     TOO_LARGE = Entry("out-of-bounds", "has a {value} of {amount}", "Set it to at most {bound}")
@@ -298,6 +305,9 @@ class Reason(Enum):
     # What is changed, and what is left alone.
     REMOVED = Entry("removed", "has its CPU limit of {limit} removed, and keeps its request of {request}")
     DEFAULT_REMOVED = Entry("removed", "is not given the CPU limit of {limit} that LimitRange {name} fills in")
+    RESTORED = Entry(
+        "restored", "is given back its CPU limit of {limit}, since its namespace now needs or fills in a limit"
+    )
     ADDED = Entry("added", "is given a {value} of {amount}")
     RAISED = Entry("raised", "has its {value} raised from {old} to {amount}")
     PINNED = Entry("pinned", "still counts its CPUs, through {pins}")

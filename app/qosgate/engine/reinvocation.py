@@ -1,15 +1,16 @@
-"""Judging a pod again within one admission, after qosgate has removed limits and others have had their turn.
+"""Judging a pod whose limits qosgate has removed once, and which a LimitRange or a webhook has changed since.
 
 The pod is judged as if it still had its author's limits. What has to be done to the real one follows from that.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from qosgate.engine import keep
 from qosgate.engine.changes import Change, ResourceChange
 from qosgate.engine.decision import Decision
+from qosgate.engine.quota_file import mounted_file
 from qosgate.kube.blocks import Block, with_values
 from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import Quantity
@@ -18,20 +19,29 @@ Limits = Mapping[str | None, Quantity]
 """CPU limits, by the block's name."""
 
 
-def with_authors_limits(received: Sequence[Block], removed: Limits) -> list[Block]:
-    """A limit rises with a request that another webhook has raised past it."""
-    limits = {
-        block.name: max(removed[block.name], block.requests.get(CPU, removed[block.name]))
+def limits_behind_mounts(received: Sequence[Block], defaults: Collection[Quantity | None]) -> Limits:
+    """A copy of a patched pod, or a fixed file, is given a LimitRange's default. Its mounts tell what it had."""
+    return {
+        block.name: file.cpu
         for block in received
-        if block.name in removed
+        if block.container and block.limits.get(CPU) in defaults and (file := mounted_file(block.container))
     }
-    return with_values(received, "limits", CPU, limits)
 
 
-def checks_on_reinvocation(blocks: Sequence[Block], removed: Limits) -> list[keep.KeepCheck]:
-    """A limit that has risen to meet its request does not make the pod Guaranteed."""
-    has_risen = any(block.limits[CPU] > removed[block.name] for block in blocks if block.name in removed)
-    return [check for check in keep.KEEP_CHECKS if not (has_risen and check is keep.guaranteed)]
+def with_authors_limits(
+    received: Sequence[Block], removed: Limits, defaults: Collection[Quantity | None]
+) -> tuple[list[Block], list[keep.KeepCheck]]:
+    """With the keep checks that apply to those blocks."""
+    limits, has_risen = {}, False
+    for block in received:
+        # Under a default, the first call left the limit in place, and another webhook may have scaled it since.
+        is_in_place = defaults and CPU in block.limits and block.limits[CPU] not in defaults
+        if block.name in removed and not is_in_place:
+            limits[block.name] = max(removed[block.name], block.requests.get(CPU, removed[block.name]))
+            has_risen |= limits[block.name] > removed[block.name]
+    # A limit that has risen to meet a raised request does not make the pod Guaranteed.
+    checks = [check for check in keep.KEEP_CHECKS if not (has_risen and check is keep.guaranteed)]
+    return with_values(received, "limits", CPU, limits), checks
 
 
 def relative_to(received: Sequence[Block], decision: Decision) -> Decision:

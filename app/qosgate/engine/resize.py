@@ -27,9 +27,9 @@ from qosgate.kube.pod import CPU, Pod
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Rules
 
-# A resize cannot change the class, so a running pod that lacks a limit is not Guaranteed. And a LimitRange's default
-# is the very limit that has to go again, which reinvocation sees to.
-_KEEP_CHECKS = [check for check in keep.KEEP_CHECKS if check not in (keep.guaranteed, keep.limit_range_default)]
+# A resize cannot change the class, so a running pod that lacks a limit is not Guaranteed. And a refusal of new pods
+# says nothing about resizes.
+_KEEP_CHECKS = [check for check in keep.KEEP_CHECKS if check not in (keep.guaranteed, keep.refused)]
 
 
 def evaluate_resize(
@@ -37,8 +37,8 @@ def evaluate_resize(
 ) -> Decision:
     """Decide what enforcing the policy does to a resize from `running` to `pod`. `final` is as for `evaluate`."""
     before, blocks = blocks_of(running.spec), blocks_of(pod.spec)
-    unlimited = {block.name for block in before if CPU not in block.limits}
-    new_limits = [block for block in blocks if block.name in unlimited and block.limits.get(CPU)]
+    limited = {block.name for block in before if CPU in block.limits}
+    new_limits = [block for block in blocks if block.name not in limited and block.limits.get(CPU)]
     # The API server fills in a LimitRange's default on any resize, even below the request. Nobody asked for it.
     refilled = {
         block.name: supplier

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from qosgate.kube.blocks import Block, pod_total
 from qosgate.kube.pod import ApiStruct, Identity, ResourceList
+from qosgate.kube.quantity import Quantity
 
 
 class LimitRangeItem(ApiStruct):
@@ -69,13 +70,17 @@ class LimitRange(ApiStruct):
         return None
 
 
+def default_limits(resource: str, limit_ranges: Iterable[LimitRange]) -> set[Quantity | None]:
+    """Where there are several, the API server may fill in any."""
+    items = [item for each in limit_ranges for item in each.items("Container")]
+    return {item.default.get(resource) or item.max.get(resource) for item in items} - {None}
+
+
 def supplier_of_limit(block: Block, resource: str, limit_ranges: Iterable[LimitRange]) -> LimitRange | None:
     """The LimitRange whose default the block's limit is. An author who wrote the same value looks no different."""
     limit = block.limits.get(resource)
-    for limit_range in limit_ranges if limit else ():
-        if any(
-            (item.default.get(resource) or item.max.get(resource)) == limit for item in limit_range.items("Container")
-        ):
+    for limit_range in limit_ranges if limit and block.container else ():
+        if limit in default_limits(resource, [limit_range]):
             return limit_range
     return None
 

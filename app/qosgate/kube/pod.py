@@ -196,6 +196,8 @@ class PodSpec(ApiStruct):
     node_name: str = ""
     scheduler_name: str = ""
     host_users: bool | None = None
+    priority: int | None = None
+    preemption_policy: str = ""
 
     @property
     def container_count(self) -> int:

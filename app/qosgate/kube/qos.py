@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from qosgate.kube.blocks import Block, pod_level
+from msgspec.structs import replace
+
+from qosgate.kube.blocks import Block, containers_in, containers_total, pod_level
 from qosgate.kube.pod import COMPUTE_RESOURCES
+from qosgate.kube.quantity import Quantity
 
 QosClass = Literal["Guaranteed", "Burstable", "BestEffort"]
 
@@ -18,6 +21,24 @@ def qos_class(blocks: Sequence[Block]) -> QosClass:
     if first == "Burstable" or any(block_class(block) != first for block in blocks):
         return "Burstable"
     return first
+
+
+def classes_by_version(blocks: Sequence[Block]) -> tuple[QosClass, ...]:
+    """Versions disagree about `spec.resources`. The class on 1.34, where that is dropped, and on 1.37."""
+    whole = pod_level(blocks)
+    if whole is None:
+        return (qos_class(blocks),) * 3
+    containers = containers_in(blocks)
+    # 1.37 fills in what is missing from the containers.
+    requests, limits = {**whole.requests}, {**whole.limits}
+    for resource in COMPUTE_RESOURCES:
+        if (request := containers_total(blocks, "requests", resource)) is not None:
+            requests.setdefault(resource, Quantity(request))
+        if all(block.limits.get(resource) for block in containers):
+            limit = max(containers_total(blocks, "limits", resource) or 0, requests.get(resource, 0))
+            limits.setdefault(resource, Quantity(limit))
+    filled_in = block_class(replace(whole, requests=requests, limits=limits))
+    return block_class(whole), qos_class(containers), filled_in if whole.requests else qos_class(containers)
 
 
 def block_class(block: Block) -> QosClass:

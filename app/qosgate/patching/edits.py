@@ -18,7 +18,8 @@ def pod_edits(pod: Pod, changes: Iterable[Change], more_annotations: Mapping[str
     mounts = []
     for change in changes:
         if isinstance(change, ResourceChange):
-            edits.append(_resource_edit(change, created))
+            if change.new is not None or _is_written(change):
+                edits.append(_resource_edit(change, created))
         elif isinstance(change, MountChange):
             mounts.append(change)
         else:
@@ -40,6 +41,11 @@ def annotation_edits(pod: Pod, annotations: Mapping[str, str | None]) -> list[Ed
         ("remove" if text is None else "add", ("metadata", "annotations", key), text)
         for key, text in sorted(annotations.items(), key=lambda pair: pair[1] is None)
     ]
+
+
+def _is_written(change: ResourceChange) -> bool:
+    """Not so for the default that a LimitRange has yet to give a sidecar, which an earlier webhook has injected."""
+    return change.resource in getattr(change.block.written, change.section, ())
 
 
 def _resource_edit(change: ResourceChange, created: set[Path]) -> Edit:

@@ -4,17 +4,19 @@ A patch that does not apply fails the pod's creation even under `failurePolicy: 
 is derived from what the pod was seen to hold.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from qosgate.engine.decision import Decision
 from qosgate.engine.quota_file import ANNOTATION_BYTES
 from qosgate.kube.pod import Pod, has_room_for_annotations
+from qosgate.kube.quantity import Quantity
 from qosgate.memo import Memo
 from qosgate.patching.copies import refreshed_variables
 from qosgate.patching.documents import Edit, Path
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.record import RECORD_ANNOTATION, Record, read_record
+from qosgate.patching.waiting import edit_for_a_second_call, is_removal
 
 Patch = list[dict[str, Any]]
 
@@ -23,20 +25,29 @@ _POINTERS = Memo[Path, str](
 )
 
 
-def creation_patch(pod: Pod, decision: Decision, authors_claims: Sequence[Path] = ()) -> Patch:
-    """`authors_claims` are the parts of `managedFields` which show that the pod's record was submitted with it."""
+def creation_patch(
+    pod: Pod, decision: Decision, authors_claims: Sequence[Path] = (), defaults: Collection[Quantity | None] = ()
+) -> Patch:
+    """`authors_claims` are the parts of `managedFields` which show that the pod's record was submitted with it.
+
+    `defaults` are the CPU limits that LimitRanges fill in.
+    """
     if not decision.changes:
         return []
     changes, record = decision.changes, read_record(pod)
     if record is not None and authors_claims:
         # A submitted record is about some other pod. It is replaced and disowned, so that later calls know ours.
         changes, record = (*changes, *refreshed_variables(decision, record)), None
+    nudge = edit_for_a_second_call(pod, changes, defaults) if defaults and record is None else None
     record = record or Record(1)
     record.add(changes)
     recorded = {RECORD_ANNOTATION: record.text()}
     if has_room_for_annotations(pod.metadata.annotations | recorded, ANNOTATION_BYTES * pod.spec.container_count):
-        edits = pod_edits(pod, changes, recorded)
+        edits = pod_edits(pod, [each for each in changes if not is_removal(each)] if nudge else changes, recorded)
+        edits += [nudge] if nudge else []
         edits += [("remove", path, None) for path in authors_claims]
+    elif defaults:
+        return []  # With no record, the second call would take the default for the author's limit.
     else:
         edits = pod_edits(pod, changes)
     if pod.status is not None and pod.status.qos_class:

@@ -141,6 +141,8 @@ class CpuLimitRule(Section):
     """Runtime classes known not to size a VM from the limit."""
     allow_opt_out: bool = True
     """Honour the annotation qosgate.io/keep-cpu-limit."""
+    retry_seconds: int = Field(default=600, ge=1, le=86_400)
+    """How long a workload's pods are left alone after one was refused. Six times that for Jobs and bare pods."""
 
 
 class ImageRuntime(Section):

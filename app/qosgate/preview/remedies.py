@@ -71,4 +71,7 @@ def _cluster_changes(facts: Facts, reasons: set[str]) -> Iterator[tuple[str, Fac
         yield f"remove limits.cpu from ResourceQuota {facts.namespace}/{quota.metadata.name}", rest
     for limit_range in limit_ranges if "limit-range" in reasons else ():
         rest = replace(facts, limit_ranges=Fact([each for each in limit_ranges if each is not limit_range]))
-        yield f"remove the CPU keys from LimitRange {facts.namespace}/{limit_range.metadata.name}", rest
+        yield (
+            f"remove max.cpu and maxLimitRequestRatio.cpu from LimitRange {facts.namespace}/{limit_range.metadata.name}",
+            rest,
+        )

@@ -72,7 +72,7 @@ class ClusterScan:
     def add(self, workload: Workload) -> None:
         """`workload` stands for one of its pods here."""
         pod, facts = workload.pod, self.snapshot.facts(workload.namespace)
-        judged = preview(workload, self.policy, facts, self.now)
+        judged = preview(workload, self.policy, facts, self.now, stored=True)
         totals = self.namespaces.setdefault(workload.namespace, NamespaceTotals())
         key = workload.namespace, workload.kind, workload.name
         if (row := self._rows.get(key)) is None:

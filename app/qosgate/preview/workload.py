@@ -42,10 +42,15 @@ def gravest(findings: Iterable[Finding]) -> Outcome | None:
     return min((each.outcome for each in findings), key=GRAVEST_FIRST.index, default=None)
 
 
-def preview(workload: Workload, policy: Policy, facts: Facts, now: datetime, *, for_file: bool = False) -> Preview:
+def preview(
+    workload: Workload, policy: Policy, facts: Facts, now: datetime, *, for_file: bool = False, stored: bool = False
+) -> Preview:
+    """A `stored` pod is given no defaults."""
     owner = workload.pod.metadata.controller
     from_kubelet = owner is not None and owner.kind == "Node"
-    decision = evaluate(workload.pod, policy, facts, now, from_kubelet=from_kubelet, for_file=for_file)
+    decision = evaluate(
+        workload.pod, policy, facts, now, from_kubelet=from_kubelet, for_file=for_file, removed={} if stored else None
+    )
     findings = [*decision.findings, *_likely_typos(decision)]
     if not decision.is_invalid:
         findings += _rejections_by_cluster(workload, decision, facts)

@@ -66,7 +66,7 @@ class Server:
         self._policies = PolicyStore()
         self._certificate = ServingCertificate()
         self._nodes = options.own_pod and NodeCache(options.own_pod[0])
-        self._cluster = None if options.offline else ClusterCache(options.stale_after, self._nodes)
+        self._cluster = None if options.offline else ClusterCache(self._nodes)
         self._keeper: CertificateKeeper | None = None
         self._watches: list[Watch[Any]] = list(self._cluster.watches) if self._cluster else []
         self._metrics = Metrics(self._cluster.knows if self._cluster else lambda _: True)
@@ -140,7 +140,9 @@ class Server:
             self._watches.append(self._policies.watch_configmap(*policy))
         if client is not None and self._nodes and self._options.own_pod:
             loops.append(Prober(self._nodes, self._options.own_pod).run(client))
-        if client is not None:
+        if client is not None and self._cluster is not None:
+            home = self._options.own_pod or (None if isinstance(policy, Path) else policy)
+            loops.append(self._cluster.follow_api_server(client, home[0] if home else None))
             loops += [watch.run(client, idle_seconds=self._options.stale_after / 2) for watch in self._watches]
         return loops
 
@@ -171,7 +173,7 @@ class Server:
 
     def _expose_state(self) -> None:
         expose, policies, certificate = self._metrics.expose, self._policies, self._certificate
-        stale_after = self._options.stale_after
+        cluster, stale_after = self._cluster, self._options.stale_after
         expose(
             "policy_info",
             "The policy in force.",
@@ -191,6 +193,12 @@ class Server:
             "Failed lists and watches.",
             lambda: {(watch.target.resource,): watch.failures for watch in self._watches},
             "resource",
+        )
+        expose(
+            "refusals",
+            "Workloads with a FailedCreate Event whose cause may be the patch.",
+            lambda: {(name,): number for name, number in cluster.count_refusals().items()} if cluster else {},
+            "namespace",
         )
         expose(
             "nodes",

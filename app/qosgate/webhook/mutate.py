@@ -5,9 +5,12 @@ from msgspec.structs import replace
 from qosgate.engine.changes import ResourceChange, describe
 from qosgate.engine.decision import Decision
 from qosgate.engine.reasons import Reason
+from qosgate.engine.restoring import restored_limits
+from qosgate.kube.limitrange import default_limits
+from qosgate.kube.pod import CPU
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.patch import creation_patch, json_patch
-from qosgate.patching.record import RECORD_ANNOTATION
+from qosgate.patching.record import RECORD_ANNOTATION, read_record
 from qosgate.webhook.answer import patched, warnings
 from qosgate.webhook.deciding import decide
 from qosgate.webhook.handler import Context, Report, Result, allow
@@ -21,21 +24,33 @@ def mutate_pod(review: Review, context: Context) -> Result:
     if review.pod.spec.container_count > _MOST_CONTAINERS:
         return allow(review, context)
     decision = decide(review, context, final=False)
+    if review.is_resize:
+        return _patch_resize(review, context, decision)
     if decision.mode != "enforce" or not decision.changes:
         return allow(review, context)
-    if review.is_resize:
-        return _patch_without_a_record(review, decision)
-    patch = creation_patch(review.pod, decision, review.claims_on_annotation(RECORD_ANNOTATION))
+    limit_ranges = context.facts.limit_ranges.value
+    defaults = default_limits(CPU, limit_ranges) if limit_ranges else ()
+    patch = creation_patch(review.pod, decision, review.claims_on_annotation(RECORD_ANNOTATION), defaults)
     return Result(patched(review.request.uid, patch))
 
 
-def _patch_without_a_record(review: Review, decision: Decision) -> Result:
+def _patch_resize(review: Review, context: Context, decision: Decision) -> Result:
     """The API server drops a change of annotations here, so the validating call cannot tell of this patch."""
-    answer = patched(review.request.uid, json_patch(pod_edits(review.pod, decision.changes)))
+    enforced = decision.mode == "enforce"
+    changes = list(decision.changes if enforced else ())
+    # In any mode, since the need comes from an earlier patch.
+    if (record := read_record(review.old_pod)) and not (
+        enforced and decision.policy.rules.cpu_limit.action == "forbid"
+    ):
+        resized = decision.after if enforced else decision.before
+        changes += restored_limits(review.old_pod, resized, record.cpu_limits(), context.facts)
+    if not changes:
+        return allow(review, context)
+    answer = patched(review.request.uid, json_patch(pod_edits(review.pod, changes)))
     outgrown = [each for each in decision.remarks if each.reason is Reason.OUTGROWN]
-    answer.warnings = warnings([*describe(decision.changes), *outgrown], enforced=True)
+    answer.warnings = warnings([*describe(changes), *outgrown], enforced=True)
     # A LimitRange's default comes back for each reinvocation, and would be counted each time.
-    asked_for = tuple(each for each in decision.changes if isinstance(each, ResourceChange) and not each.limit_range)
-    if decision.denials or not asked_for:
+    asked_for = tuple(each for each in changes if isinstance(each, ResourceChange) and not each.limit_range)
+    if (enforced and decision.denials) or not asked_for:
         return Result(answer)
     return Result(answer, Report.of(replace(decision, changes=asked_for, remarks=())))

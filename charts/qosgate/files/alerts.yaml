@@ -42,7 +42,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: qosgate cannot watch {{ $labels.resource }}.
-          description: Its log says why. Without namespaces, quotas, LimitRanges or HPAs, it keeps every CPU limit.
+          description: Its log says why. Without namespaces, quotas, LimitRanges, Events or nodes, it keeps every CPU limit.
+      - alert: QosgateBackedOff
+        expr: >-
+          max by (namespace) (qosgate_refusals) > 0
+          and on (namespace) qosgate_findings_total{reason="refused", mode="enforce"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Something refuses pods in {{ $labels.namespace }}, so qosgate leaves them their CPU limits.
+          description: "`qosgate scan` quotes the refusal."
       - alert: QosgateNodesKeepLimits
         # Nodes on cgroup v1 are no obstacle where the policy says so, so those count only once a limit has been kept.
         expr: >-

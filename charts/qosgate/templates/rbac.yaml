@@ -13,7 +13,7 @@ metadata:
     {{- include "qosgate.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [namespaces, limitranges, resourcequotas]
+    resources: [namespaces, limitranges, resourcequotas, events]
     verbs: [list, watch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]

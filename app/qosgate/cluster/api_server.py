@@ -1,0 +1,40 @@
+"""What differs between API servers: their version, and whether they keep a pod's `spec.resources`."""
+
+import re
+
+from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.probes import RESTRICTED_CONTAINER, RESTRICTED_POD
+
+_NEWEST_TESTED = 34
+_POD_LEVEL_BY_DEFAULT = 34
+
+
+async def read_minor_version(client: Client) -> int:
+    version = await client.call("list", Collection("", "version"))
+    digits = re.match(r"[0-9]{1,3}", str(version.get("minor")))  # EKS says "34+".
+    return int(digits[0]) if digits else _NEWEST_TESTED
+
+
+def warning_about(minor: int) -> str | None:
+    if minor <= _NEWEST_TESTED:
+        return None
+    return (
+        f"The API server runs Kubernetes 1.{minor}, and this qosgate is tested only up to 1.{_NEWEST_TESTED}. "
+        "Upgrade qosgate, or try a namespace before you enforce in all."
+    )
+
+
+async def keeps_pod_resources(client: Client, minor: int, namespace: str | None = None) -> bool:
+    """Where the feature gate is off, the field is dropped only after mutation. With a namespace, a dry run tells."""
+    size = {"cpu": "100m", "memory": "64Mi"}
+    container = {"name": "gate", "image": "gate", "resources": {"limits": size}, **RESTRICTED_CONTAINER}
+    spec = {"containers": [container], "resources": {"limits": size}, **RESTRICTED_POD}
+    pod = {"metadata": {"name": "qosgate-dry-run"}, "spec": spec}
+    try:
+        if namespace:
+            stored = await client.call("create", Collection("v1", "pods", namespace), pod, dryRun="All")
+            return "resources" in stored.get("spec", {})
+    except ClusterError as error:
+        if not error.is_refusal:
+            raise
+    return minor >= _POD_LEVEL_BY_DEFAULT
