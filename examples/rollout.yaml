@@ -1,6 +1,6 @@
 # Audit everywhere, and move one namespace at a time:
 #   kubectl label namespace shop qosgate.io/mode=warn
-#   kubectl label namespace shop qosgate.io/mode=enforce --overwrite
+#   qosgate rollout start -n shop
 mode: audit
 overrides:
   - name: warned

@@ -3,7 +3,7 @@
 import base64
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -128,3 +128,17 @@ def registration(kind: str, name: str, url: str, ca: Path, resources: list[str],
         "metadata": {"name": name},
         "webhooks": [hook],
     }
+
+
+def edit_webhooks(plane: ControlPlane, edit: Callable[[Object], object]) -> None:
+    """Each of the chart's, while the server may be writing their caBundle."""
+
+    def try_once(kind: str) -> bool:
+        path = f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/zz-qosgate"
+        configuration = plane.get(path)
+        for hook in configuration["webhooks"]:
+            edit(hook)
+        return plane.http.put(path, json=configuration).is_success
+
+    eventually(lambda: try_once("mutating"))
+    eventually(lambda: try_once("validating"))

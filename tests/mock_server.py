@@ -44,7 +44,7 @@ def mock_server(respond, tls_dir=None):
 
 @contextmanager
 def other_webhook(plane, webhook, namespace, answer, kind="Mutating", name="zzz-other"):
-    """Somebody else's webhook for one namespace, which is called after ours. `answer` is given the pod."""
+    """Somebody else's webhook for one namespace or all, called in the order of its name. `answer` is given the pod."""
     calls = []
 
     def respond(call):
@@ -56,11 +56,13 @@ def other_webhook(plane, webhook, namespace, answer, kind="Mutating", name="zzz-
         return 200, {}, json.dumps({**review, "request": None, "response": response}).encode()
 
     with mock_server(respond, webhook.directory) as url:
-        options = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
+        options = (
+            {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}} if namespace else {}
+        )
         options |= {"reinvocationPolicy": "Never"} if kind == "Mutating" else {}
         stored = plane.create(registration(kind, name, url, webhook.directory / "ca.crt", ["pods"], **options))
         try:
-            eventually(lambda: plane.submit(pod(namespace=namespace), dry_run=True) and calls)
+            eventually(lambda: plane.submit(pod(namespace=namespace or "default"), dry_run=True) and calls)
             yield
         finally:
             plane.delete(stored)

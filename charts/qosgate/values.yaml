@@ -2,6 +2,13 @@
 policy:
   mode: audit
 
+# The text of a policy file, comments and all, in place of `policy`: --set-file policyFile=policy.yaml
+policyFile: ""
+
+# RBAC subjects who may read the policy, so that `qosgate explain` and `scan` judge by it for them.
+# For everybody: [{kind: Group, name: "system:authenticated"}]
+policyReaders: []
+
 # A ConfigMap of your own in the release's namespace, with the key policy.yaml: the way to go if you tune the
 # policy with `kubectl edit`. Of `policy` above, only excludedNamespaces is then used, for the webhooks' selector.
 existingConfigMap: ""
@@ -26,6 +33,14 @@ webhook:
 # Prove the pin on each kind of node with a short pod, which takes the right to read nodes and to create pods in the
 # release's namespace. Without probes, every node is taken to be on cgroup v2 unless the policy says v1.
 probeNodes: true
+
+# Give each new pod an Event that says what was done to it, or would be. It takes the right to create Events.
+podEvents: true
+
+# Store an openreports.io Report for each workload, from a CronJob with an account of its own. Install that CRD first.
+reports:
+  enabled: false
+  schedule: "17 * * * *"
 
 tls:
   mode: selfManaged # Or certManager, or existingSecret.

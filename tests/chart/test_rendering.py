@@ -44,6 +44,8 @@ def test_a_policy_survives_the_values(helm, version, example, tmp_path):
     (tmp_path / "values.yaml").write_text("policy:\n" + "".join(f"  {line}\n" for line in text.splitlines()))
     stored = only(rendered(helm("template", "-f", tmp_path / "values.yaml", version=version)), "ConfigMap")
     assert load_policy(stored["data"]["policy.yaml"].encode()).hash == load_policy(text.encode()).hash
+    as_file = helm("template", f"--set-file=policyFile={ROOT}/examples/{example}.yaml", version=version)
+    assert only(rendered(as_file), "ConfigMap")["data"]["policy.yaml"] == text
 
 
 @both_helms
@@ -56,7 +58,11 @@ def test_rendering_is_repeatable_and_holds_no_key(helm, version):
 
 @pytest.mark.parametrize(
     ("options", "excluded"),
-    [([], load_policy(b"").document.excluded_namespaces), (["--set-json=policy.excludedNamespaces=[]"], [])],
+    [
+        ([], load_policy(b"").document.excluded_namespaces),
+        (["--set-json=policy.excludedNamespaces=[]"], []),
+        (["--set-literal=policyFile=excludedNamespaces: [a]"], ["a"]),
+    ],
 )
 def test_the_selector_follows_the_policy(helm, options, excluded):
     hooks = [hook for each in rendered(helm("template", *options)) for hook in each.get("webhooks", [])]

@@ -9,23 +9,11 @@ import yaml
 from testbed.control_plane import path_of
 from testbed.processes import eventually
 from testbed.prometheus import Prometheus, api_server_job
-from testbed.webhook import Webhook
+from testbed.webhook import edit_webhooks
 from tests.builders import ROOT, container, cpu_max, first, owned_by, pod, shown, workload
 
 FILES = ROOT / "charts/qosgate/files"
 ACCOUNT = "system:serviceaccount:qosgate:qosgate"
-KINDS = ("mutatingwebhookconfiguration", "validatingwebhookconfiguration")
-
-
-def edit_webhooks(plane, edit):
-    def try_once(path):
-        configuration = plane.get(path)
-        for hook in configuration["webhooks"]:
-            edit(hook)
-        return plane.http.put(path, json=configuration).is_success
-
-    for kind in KINDS:
-        eventually(lambda kind=kind: try_once(f"/apis/admissionregistration.k8s.io/v1/{kind}s/zz-qosgate"))
 
 
 def is_patched(plane):
@@ -34,21 +22,8 @@ def is_patched(plane):
 
 
 @pytest.fixture(scope="module")
-def server(helm, own_plane, tmp_path_factory):
-    """Under the chart's service account, with the Service swapped for a loopback address."""
-
-    def redirect(hook):
-        hook["clientConfig"] = {"url": server.url + hook["clientConfig"]["service"]["path"]}
-
-    policy = "--set=policy.mode=enforce,policy.rules.memoryLimit.missing=deny"
-    helm("install", "--create-namespace", policy, plane=own_plane).check_returncode()
-    token = own_plane.kubectl("create", "token", "qosgate", "-nqosgate").stdout
-    options = [
-        *("--kubeconfig", own_plane.kubeconfig(token=token.strip()), "--policy-configmap=qosgate/qosgate-policy"),
-        *("--tls-secret=qosgate/qosgate-tls", "--tls-name=127.0.0.1", "--webhook-configuration=zz-qosgate"),
-    ]
-    with Webhook(tmp_path_factory.mktemp("webhook"), *options) as server:
-        edit_webhooks(own_plane, redirect)
+def server(serve_chart, own_plane):
+    with serve_chart("--set=policy.mode=enforce,policy.rules.memoryLimit.missing=deny") as server:
         server.wait_until(lambda: is_patched(own_plane))
         yield server
 
@@ -68,6 +43,8 @@ def server(helm, own_plane, tmp_path_factory):
         ("create pods -nqosgate", True),
         ("create pods --subresource=exec -nqosgate", False),
         ("list nodes", True),
+        ("create events -ndefault", True),
+        ("delete events -ndefault", False),
         ("patch nodes", False),
     ],
 )

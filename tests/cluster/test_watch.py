@@ -39,7 +39,7 @@ def test_a_missing_permission_is_named_and_granting_it_is_enough(own_plane, tmp_
             "create", "clusterrolebinding", "r", "--clusterrole=reader", "--user=qosgate"
         ).check_returncode()
         webhook.wait_for()
-        assert why_limited(webhook) == set()
+        eventually(lambda: why_limited(webhook) == set())
         assert webhook.metric("qosgate_watch_errors_total", resource="resourcequotas") < 15
 
 

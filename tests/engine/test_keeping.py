@@ -131,7 +131,7 @@ def test_a_file_keeps_a_limit_that_a_default_would_replace():
 
 def test_a_fixed_file_keeps_its_mount_under_a_default():
     fixed = patched(pod(container(cpu="1/4")))
-    assert patched(fixed, "", limit_range(default={"cpu": "2"}), for_file=True) == fixed
+    assert patched(fixed, "", limit_range(default={"cpu": "2"}), for_file=True)["spec"] == fixed["spec"]
 
 
 @pytest.mark.parametrize(
@@ -173,4 +173,11 @@ def test_with_a_pod_level_limit_all_go_or_none():
 
     blocked = pod(container(), container("mq", cpu="", **PRIVILEGED), resources=resources("1/3"))
     assert reasons(decide(blocked), "kept") == [("mq", "cannot-pin"), ("app", "pod-level"), (None, "pod-level")]
-    assert patched(blocked) == blocked
+    assert patched(blocked)["spec"] == blocked["spec"]
+    assert patched(blocked)["metadata"]["annotations"] == {
+        "qosgate.io/changes": '{"version":1,"kept":{"mq":["cannot-pin"],"app":["pod-level"],"":["pod-level"]}}'
+    }
+
+
+def test_not_even_its_reasons_are_written_on_an_operators_pod():
+    assert patched(OPERATED) == OPERATED

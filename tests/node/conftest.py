@@ -92,5 +92,5 @@ def rollout_values(tmp_path_factory):
     path = tmp_path_factory.mktemp("values") / "values.yaml"
     policy = yaml.safe_load((ROOT / "examples/rollout.yaml").read_text())
     policy["rules"] = {"runtimes": {"cgroup": "v1"}}  # As the cluster's own node is.
-    path.write_text(json.dumps({"policy": policy, "tls": {"overlapSeconds": 5}}))
+    path.write_text(json.dumps({"policyFile": yaml.safe_dump(policy), "tls": {"overlapSeconds": 5}}))
     return f"--values={path}"

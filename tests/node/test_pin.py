@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 
@@ -39,7 +40,11 @@ def run_pod(node):
         manifest = pod(*containers, name=name, namespace=namespace, restartPolicy=restart, **spec)
         node.kubectl("create -f-", manifest)
         where = f"-n {namespace} pod/{name}"
-        eventually(lambda: node.get(where)["status"]["phase"] in ("Succeeded", "Failed"), 400)
+        path = f"/api/v1/namespaces/{namespace}/pods/{name}"
+        # Seldom, since the emulated machine gets only the CPU that is left over.
+        eventually(
+            lambda: time.sleep(1) or node.http.get(path).json()["status"]["phase"] in ("Succeeded", "Failed"), 400
+        )
         stored = node.get(where)
         names = [each["name"] for each in spec.get("initContainers", []) + list(containers)]
         logs = {each: node.kubectl(f"logs {where} -c {each}") for each in names}
@@ -110,6 +115,7 @@ class TestOnCgroupV2:
 
     def test_the_quota_outlasts_a_restart_and_an_attempt_on_its_annotation(self, node):
         def starts():
+            time.sleep(1)
             return node.get("-n enforced pod/web")["status"].get("containerStatuses", [{}])[0]
 
         app = box("app", "trap exit TERM; sleep 600 & wait")

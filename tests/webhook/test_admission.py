@@ -124,7 +124,7 @@ def test_each_action(plane, webhook, namespace, rule, cpu, memory, expected):
     response = plane.submit(pod(container(cpu=cpu, memory=memory), namespace=namespace))
     if response.status_code == 403:
         outcome = "denied"
-    elif RECORD_ANNOTATION in response.json()["metadata"].get("annotations", {}):
+    elif '"containers"' in response.json()["metadata"].get("annotations", {}).get(RECORD_ANNOTATION, ""):
         outcome = first(response.json())["resources"]
     else:
         outcome = "warned" if warnings(response) else "silent"

@@ -230,6 +230,7 @@ def test_the_uninstall_steps_list_the_patched_bare_pods(plane, webhook, namespac
     webhook.set_policy(ENFORCE)
     plane.create(pod(name="bare", namespace=namespace))
     plane.create(pod(container(cpu="1"), name="untouched", namespace=namespace))
+    plane.create(pod(container(cpu="/1", memory="/1Gi"), name="kept", namespace=namespace))
     plane.create(pod(name="owned", namespace=namespace, metadata=owned_by("apps/v1", "StatefulSet", "db")))
     command = (ROOT / "docs/operations.md").read_text().partition("kubectl get pods -A ")[2].partition("```")[0]
     listed = plane.kubectl("get", "pods", "-n", namespace, *shlex.split(command))

@@ -69,7 +69,7 @@ def report(
     if output == "html":
         typer.echo(report_html(result).encode())
     elif output == "json":
-        print_json(report_json(result, inputs.kubectl))
+        print_json(report_json(result))
     else:
         print_lines(report_text(result))
     for problem in result.problems:

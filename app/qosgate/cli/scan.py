@@ -1,12 +1,12 @@
 """qosgate scan"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from qosgate.cli import options
-from qosgate.cli.terminal import FINDINGS, finish, print_json, print_lines
+from qosgate.cli.terminal import FINDINGS, finish, print_json, print_lines, terminal_width
 
 
 def scan(
@@ -20,21 +20,41 @@ def scan(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Also submit each would-be pod as a server-side dry run.")
     ] = False,
-    output: options.TextOrJson = "text",
+    reason: Annotated[
+        list[str] | None, typer.Option(metavar="REASON", help="Only workloads with such a finding; repeatable.")
+    ] = None,
+    selector: Annotated[str, typer.Option("--selector", "-l", help="Only workloads or pods with these labels.")] = "",
+    details: Annotated[bool, typer.Option("--details", help="Print every finding under its workload.")] = False,
+    publish: Annotated[bool, typer.Option("--publish", help="Store a Report for each workload.")] = False,
+    output: Annotated[Literal["text", "json", "report"], typer.Option("--output", "-o")] = "text",
     fail_on: options.FailOn = "changed",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Show what enforcing would do to the pods that run in a cluster. It changes nothing."""
+    """Show what enforcing would do to a cluster's workloads. Only --publish writes anything."""
     from qosgate.commands.scan import scan
+    from qosgate.formats.yaml import dump
+    from qosgate.output.reports import reports_of
     from qosgate.output.scan import comparison_text, scan_json, scan_text
+    from qosgate.output.terminal import Page
 
-    inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
-    result = scan(inputs, all_namespaces=all_namespaces, against=against, dry_run=dry_run)
+    result = scan(
+        options.inputs(policy, policy_configmap, namespace, kubeconfig, context),
+        all_namespaces=all_namespaces,
+        against=against,
+        dry_run=dry_run,
+        reasons=reason or (),
+        selector=selector,
+        publish=publish,
+    )
     if output == "json":
-        print_json(scan_json(result, inputs.kubectl))
+        print_json(scan_json(result))
+    elif output == "report":
+        typer.echo("".join(f"---\n{dump(each)}" for each in reports_of(result)), nl=False)
+    elif against:
+        print_lines(comparison_text(result))
     else:
-        print_lines(comparison_text(result) if against else scan_text(result, inputs.kubectl))
+        print_lines(scan_text(result, Page(terminal_width()), details=details))
     if against:
         raise typer.Exit(FINDINGS if fail_on != "never" and any(row.difference for row in result.rows) else 0)
     finish([row.preview for row in result.rows], fail_on)

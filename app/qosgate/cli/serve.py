@@ -41,6 +41,9 @@ def serve(
         str | None,
         typer.Option(metavar="NAMESPACE/POD", help="Prove the pin on each kind of node, with this pod's image."),
     ] = None,
+    pod_events: Annotated[
+        bool, typer.Option("--pod-events", help="Give each new pod an Event that explains it.")
+    ] = False,
     host: Annotated[str, typer.Option(help="The address that both ports listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="Reviews and probes, over TLS.")] = 8443,
     metrics_port: Annotated[int, typer.Option(min=1, max=65535, help="Metrics, over plain HTTP.")] = 8080,
@@ -55,9 +58,10 @@ def serve(
     own_pod = namespaced(probe_nodes, "--probe-nodes")
     if source is None or (policy and policy_configmap):
         raise CommandError("Pass either --policy or --policy-configmap.")
-    if offline and (policy_configmap or kubeconfig or secret or own_pod):
+    if offline and (policy_configmap or kubeconfig or secret or own_pod or pod_events):
         raise CommandError(
-            "--offline cannot be combined with --policy-configmap, --kubeconfig, --tls-secret or --probe-nodes."
+            "--offline cannot be combined with --policy-configmap, --kubeconfig, --tls-secret, --probe-nodes or "
+            "--pod-events."
         )
 
     from datetime import timedelta
@@ -70,7 +74,9 @@ def serve(
         if not tls_name or not webhook_configuration:
             raise CommandError("--tls-secret needs --tls-name and --webhook-configuration.")
         tls = SelfManagedTls(secret, webhook_configuration, tls_name, timedelta(seconds=tls_overlap))
-    options = ServerOptions(source, tls, offline, kubeconfig, host, port, metrics_port, drain, stale_after, own_pod)
+    options = ServerOptions(
+        source, tls, offline, kubeconfig, host, port, metrics_port, drain, stale_after, own_pod, pod_events
+    )
     try:
         Server(options).run()
     except (ClusterError, OSError) as error:

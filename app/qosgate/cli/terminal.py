@@ -1,7 +1,10 @@
 """How a command speaks and ends."""
 
 import functools
+import os
 import re
+import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, NoReturn
@@ -23,6 +26,11 @@ UNREAD = 2
 
 def print_lines(lines: Iterable[str]) -> None:
     typer.echo("\n".join(lines))  # Which drops the colours unless this is a terminal.
+
+
+def terminal_width() -> int | None:
+    """None for a pipe, unless COLUMNS is set."""
+    return max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() or "COLUMNS" in os.environ else None
 
 
 def print_json(value: object) -> None:

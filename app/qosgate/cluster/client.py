@@ -92,7 +92,8 @@ class Status(ApiStruct):
 
 
 class Client:
-    def __init__(self, api: Any, default_namespace: str) -> None:
+    def __init__(self, api: Any, default_namespace: str, context: str | None) -> None:
+        self.context = context
         self._api = api
         self.default_namespace = default_namespace
 
@@ -107,12 +108,13 @@ class Client:
         silence: float = _SILENCE_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """`verb` is the RBAC verb, so that a refusal can name the permission."""
-        single = verb in ("get", "update", "delete")
+        single = verb in ("get", "update", "patch", "delete")
         selector = target.query if verb in ("list", "watch") else {}
         method, url, headers, _, _ = await self._api.param_serialize(
-            {"create": "POST", "update": "PUT", "delete": "DELETE"}.get(verb, "GET"),
+            {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}.get(verb, "GET"),
             f"{target.path}/{quote(target.name, safe='')}" if single else target.path,
             query_params=list({**selector, **(query or {})}.items()),
+            header_params={"Content-Type": "application/merge-patch+json"} if verb == "patch" else {},
             auth_settings=["BearerToken"],
         )
         timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=silence)
@@ -130,6 +132,14 @@ class Client:
     async def call(self, verb: str, target: Collection, body: object = None, **query: str) -> dict[str, Any]:
         async with self.request(verb, target, query=query, body=body) as response:
             return json_decoder(dict[str, Any])(await response.read())
+
+    async def delete(self, target: Collection, uid: str) -> None:
+        """By its UID, since somebody else may have deleted or replaced it already."""
+        try:
+            await self.call("delete", target, {"preconditions": {"uid": uid}})
+        except ClusterError as error:
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                raise
 
     async def get_if_present(self, target: Collection) -> dict[str, Any]:
         try:
@@ -165,6 +175,7 @@ async def connect(kubeconfig: str | None = None, context: str | None = None) -> 
         if kubeconfig or any(map(os.path.exists, paths.split(os.pathsep))):
             loader = await config.load_kube_config(paths, context, configuration, persist_config=False)
             namespace = loader.current_context["context"].get("namespace", namespace)
+            context = loader.current_context["name"]
             # Tokens from exec plugins expire, and the loader renews only those that have.
             configuration.refresh_api_key_hook = loader.load_and_set
         elif "KUBERNETES_SERVICE_HOST" in os.environ:
@@ -175,7 +186,7 @@ async def connect(kubeconfig: str | None = None, context: str | None = None) -> 
     except (config.ConfigException, OSError, yaml.YAMLError, TypeError) as error:
         raise ClusterError(f"Cannot use the kubeconfig {paths}: {error}") from error
     async with api:
-        yield Client(api, namespace)
+        yield Client(api, namespace, context)
 
 
 async def _refusal(verb: str, target: Collection, response: aiohttp.ClientResponse) -> ClusterError:

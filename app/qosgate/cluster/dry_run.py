@@ -1,54 +1,113 @@
-"""Asks the API server about a would-be pod: the only way to find another policy that demands CPU limits."""
+"""Asks the API server about a workload's next pod: the surest way to find another policy that demands CPU limits."""
 
 import copy
+import re
 from collections.abc import Callable
 from typing import Any
 
 from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.other_policies import OtherPolicies
 from qosgate.engine.decision import Decision
+from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding
+from qosgate.engine.quota_file import VOLUME
 from qosgate.engine.reasons import Reason
 from qosgate.kube.blocks import blocks_of
+from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU, Pod, from_builtins
-from qosgate.kube.workloads import Workload
-from qosgate.patching.documents import apply_edits
+from qosgate.patching.documents import apply_edits, value_at
 from qosgate.patching.edits import pod_edits
+from qosgate.patching.record import RECORD_ANNOTATION, read_record
+from qosgate.patching.trials import TRIAL_ANNOTATION
+from qosgate.preview.census import LiveWorkload
 
-_REFUSALS = (400, 403, 422)
+Manifest = dict[str, Any]
+
 _NAME = "qosgate-dry-run"  # The same both times, so that equal refusals read the same.
-_KEPT_METADATA = ("labels", "annotations", "ownerReferences")
+_FORBIDDEN = f'pods "{_NAME}" is forbidden: '
+# A quota is asked last, so every other policy has passed the pod. A LimitRange is asked first, so none has seen it.
+_BY_QUOTA = re.compile(_FORBIDDEN + r"failed quota: \S+ must specify limits\.cpu for: [^;]*$")
+_BY_LIMIT_RANGE = re.compile(
+    _FORBIDDEN
+    + r"\[?((maximum|minimum) cpu usage|cpu max limit to request ratio) per|.*less than or equal to cpu limit"
+)
 
 
-async def try_patched(client: Client, workload: Workload, decide: Callable[[Pod], Decision]) -> Finding | None:
-    """Nothing is stored: both the pod as it runs and the patched one are sent with `dryRun=All`."""
-    pods = Collection("v1", "pods", workload.namespace)
-    running = await client.get_if_present(Collection("v1", "pods", workload.namespace, workload.pod.metadata.name))
-    if not running:
+async def try_patch(
+    client: Client, live: LiveWorkload, facts: Facts, decide: Callable[[Pod], Decision], others: OtherPolicies
+) -> Finding | None:
+    """Nothing is stored: both the patched pod and the pod as it is submitted are sent with `dryRun=All`."""
+    if (unpatched := await next_manifest(client, live)) is None:
         return finding("pod", "warned", None, Reason.NOT_TRIED.explain())
-    pod = from_builtins(running, Pod)
-    decision = decide(pod)
-    metadata = {key: running["metadata"][key] for key in _KEPT_METADATA if key in running["metadata"]}
-    running["spec"].pop("ephemeralContainers", None)
-    unpatched = {"metadata": {**metadata, "name": _NAME}, "spec": running["spec"]}
-    patched = copy.deepcopy(unpatched)
+    pod = from_builtins(unpatched, Pod)
+    decision, patched = decide(pod), copy.deepcopy(unpatched)
     apply_edits(patched, pod_edits(pod, decision.changes))
+    freed = {block.name for block in decision.after if block.name and CPU not in block.limits}
 
-    answer = await _submit(client, pods, patched)
+    answer = await submit(client, facts.namespace, _marked(patched, ",".join(sorted(filter(None, freed)))))
     if isinstance(answer, Pod):
-        freed = {block.name for block in decision.after if CPU not in block.limits}
-        if any(block.name in freed and block.limits.get(CPU) for block in blocks_of(answer.spec)):
+        refilled = {block.limits.get(CPU) for block in blocks_of(answer.spec) if block.name in freed} - {None}
+        if not refilled:
+            return None
+        if not refilled <= default_limits(CPU, facts.limit_ranges.value):
             return finding("pod", "warned", None, Reason.PATCH_UNDONE.explain())
+    elif _BY_QUOTA.match(answer):
         return None
-    if await _submit(client, pods, unpatched) != answer:
-        return finding("pod", "denied", None, Reason.PATCH_REJECTED.explain(answer=answer))
-    return finding("pod", "warned", None, Reason.REJECTED_IN_DRY_RUN.explain(answer=answer))
+    elif not _BY_LIMIT_RANGE.match(answer):
+        if await submit(client, facts.namespace, _marked(unpatched, "")) != answer:
+            return finding("pod", "denied", None, Reason.PATCH_REJECTED.explain(answer=answer))
+        return finding("pod", "warned", None, Reason.REJECTED_IN_DRY_RUN.explain(answer=answer))
+    suspects = await others.naming_cpu_limits(facts.labels.value or {})
+    return (
+        finding("pod", "warned", None, Reason.PATCH_UNTRIED.explain(names=" and ".join(suspects))) if suspects else None
+    )
 
 
-async def _submit(client: Client, pods: Collection, pod: dict[str, Any]) -> Pod | str:
+async def next_manifest(client: Client, live: LiveWorkload) -> Manifest | None:
+    """The pod that its controller would submit, before any webhook. None if it was read from a pod that is gone."""
+    pod, namespace = live.workload.pod, live.workload.namespace
+    if live.controller is not None:
+        spec = live.controller.template()["spec"]
+        claims = [each.metadata.name for each in live.controller.spec.volume_claim_templates]
+        volumes = [each for each in spec.get("volumes") or () if each["name"] not in claims]
+        spec["volumes"] = volumes + [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims]
+        owners = []
+    elif running := await client.get_if_present(Collection("v1", "pods", namespace, pod.metadata.name)):
+        spec, owners = _spec_as_submitted(running), running["metadata"].get("ownerReferences", [])
+    else:
+        return None
+    annotations = {key: value for key, value in pod.metadata.annotations.items() if key != RECORD_ANNOTATION}
+    metadata = {"name": _NAME, "labels": pod.metadata.labels, "annotations": annotations, "ownerReferences": owners}
+    return {"metadata": metadata, "spec": spec}
+
+
+async def submit(client: Client, namespace: str, pod: Manifest) -> Pod | str:
     """The pod as it would be stored, or why it would not be."""
     try:
-        return from_builtins(await client.call("create", pods, pod, dryRun="All"), Pod)
+        return from_builtins(await client.call("create", Collection("v1", "pods", namespace), pod, dryRun="All"), Pod)
     except ClusterError as error:
-        if error.status not in _REFUSALS or error.lacks_permission:
+        if not error.is_refusal or error.lacks_permission:
             raise
         return error.answer.rstrip(".")
+
+
+def _marked(pod: Manifest, freed: str) -> Manifest:
+    annotations = {**pod["metadata"]["annotations"], TRIAL_ANNOTATION: freed}
+    return {**pod, "metadata": {**pod["metadata"], "annotations": annotations}}
+
+
+def _spec_as_submitted(running: Manifest) -> Any:
+    """With the limits that were removed, and without the mounts that took their place."""
+    pod, spec = from_builtins(running, Pod), running["spec"]
+    removed = record.cpu_limits() if (record := read_record(pod)) else {}
+    for block in blocks_of(pod.spec):
+        holder = value_at(spec, block.path)
+        if block.name in removed:
+            limit = max(removed[block.name], block.requests.get(CPU, removed[block.name]))
+            holder["resources"].setdefault("limits", {})[CPU] = limit.text
+        if removed and block.container:
+            holder["volumeMounts"] = [each for each in holder.get("volumeMounts", ()) if each["name"] != VOLUME]
+    spec["volumes"] = [each for each in spec.get("volumes", ()) if not removed or each["name"] != VOLUME]
+    for key in ("ephemeralContainers", "nodeName"):
+        spec.pop(key, None)
+    return spec

@@ -32,12 +32,8 @@ _SHOWN = quota_file("v2", 1234)
 _DETAIL_CHARACTERS = 300
 
 
-class ProbeMetadata(Metadata):
-    uid: str = ""
-
-
 class Probe(ApiStruct):
-    metadata: ProbeMetadata
+    metadata: Metadata
     status: RunningStatus = msgspec.field(default_factory=RunningStatus)
 
     @property

@@ -4,25 +4,22 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from qosgate.cluster.cache import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
 from qosgate.cluster.client import Client, ClusterError, Collection
-from qosgate.cluster.nodes import NODES
-from qosgate.cluster.probes import Probe, probes_in
 from qosgate.cluster.refusals import FAILED_CREATES
 from qosgate.engine.facts import Constraint
-from qosgate.engine.fleet import Fleet
 from qosgate.engine.refusals import Refusal, note_refusal, written_time
 from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.controllers import CONTROLLER_VERSIONS, Controller
 from qosgate.kube.event import Event
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
-from qosgate.kube.node import Node
-from qosgate.kube.pod import ApiStruct, Metadata, from_builtins
+from qosgate.kube.pod import ApiStruct, Identity, from_builtins
 from qosgate.kube.quota import Quota
 from qosgate.kube.running import RunningPod
-from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, pod_of, workload_of
+from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, pod_of
 
 T = TypeVar("T")
 Progress = Callable[[int, int | None], None]
@@ -31,12 +28,23 @@ Progress = Callable[[int, int | None], None]
 _FINISHED = ("Succeeded", "Failed")
 
 
-class _Owned(ApiStruct):
-    metadata: Metadata
+class _PriorityClass(ApiStruct):
+    metadata: Identity
+    global_default: bool = False
 
 
 async def read_all(client: Client, target: Collection, shape: type[T]) -> list[T]:
     return [item async for page in client.pages(target, shape) for item in page.items]
+
+
+async def read_if_allowed(client: Client, target: Collection, shape: type[T]) -> list[T] | None:
+    """None if the user may not. A resource that the cluster does not serve has no objects."""
+    try:
+        return await read_all(client, target, shape)
+    except ClusterError as error:
+        if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+            raise
+        return None if error.status == HTTPStatus.FORBIDDEN else []
 
 
 async def read_constraints(client: Client, namespaces: Iterable[str]) -> list[Constraint]:
@@ -53,26 +61,49 @@ async def read_constraints(client: Client, namespaces: Iterable[str]) -> list[Co
     return found
 
 
-async def running_pods(
-    client: Client, namespace: str, progress: Progress
-) -> AsyncIterator[tuple[Workload, RunningPod]]:
-    """Every pod that has not finished, under the name of its workload."""
-    cron_jobs = {
-        (job.metadata.namespace, job.metadata.name): owner.name
-        for job in await read_all(client, Collection("batch/v1", "jobs", namespace), _Owned)
-        if (owner := job.metadata.controller) and owner.kind == "CronJob"
-    }
+async def read_refusals(client: Client, namespaces: Iterable[str]) -> dict[str, dict[str, Refusal]]:
+    """By namespace. The name "" stands for all of them. A user who may not list Events finds none."""
+    found: dict[str, dict[str, Refusal]] = {}
+    now = datetime.now(UTC)
+    for name in namespaces:
+        for event in await read_if_allowed(client, replace(FAILED_CREATES, namespace=name), Event) or ():
+            note_refusal(found.setdefault(event.metadata.namespace, {}), event, written_time(event, now))
+    return found
+
+
+def controllers_of(kind: str, namespace: str, name: str = "") -> Collection:
+    return Collection(CONTROLLER_VERSIONS[kind], f"{kind.lower()}s", namespace, name)
+
+
+async def read_controllers(client: Client, namespace: str) -> tuple[list[Controller], list[str]]:
+    """With the kinds that the user may not list."""
+    found, forbidden = [], []
+    for kind in CONTROLLER_VERSIONS:
+        controllers = await read_if_allowed(client, controllers_of(kind, namespace), Controller)
+        # A custom resource is forbidden to most users even where it does not exist.
+        if controllers is None and kind != "Rollout":
+            forbidden.append(kind)
+        for each in controllers or ():
+            each.kind = kind  # The items of a list do not repeat it.
+            each.metadata.annotations = {}
+            found.append(each)
+    return found, forbidden
+
+
+async def read_default_priority_class(client: Client) -> str:
+    classes = await read_if_allowed(client, Collection("scheduling.k8s.io/v1", "priorityclasses"), _PriorityClass)
+    return next((each.metadata.name for each in classes or () if each.global_default), "")
+
+
+async def running_pods(client: Client, namespace: str, progress: Progress) -> AsyncIterator[RunningPod]:
+    """Every pod that has not finished."""
     done = 0
     # Finished pods are skipped here, because with a field selector the server does not say how many remain.
     async for page in client.pages(Collection("v1", "pods", namespace), RunningPod):
         for pod in page.items:
-            if pod.status.phase in _FINISHED:
-                continue
-            pod.metadata.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
-            kind, name = workload_of(pod.metadata)
-            if kind == "Job" and (cron_job := cron_jobs.get((pod.metadata.namespace, name))):
-                kind, name = "CronJob", cron_job
-            yield Workload(kind, pod.metadata.namespace, name, pod), pod
+            if pod.status.phase not in _FINISHED:
+                pod.metadata.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+                yield pod
         done += len(page.items)
         progress(done, done + page.metadata.remaining_item_count)
 
@@ -82,48 +113,3 @@ async def read_workload(client: Client, kind: str, namespace: str, name: str) ->
         "get", Collection(WORKLOAD_KINDS[kind].api_version, f"{kind.lower()}s", namespace, name)
     )
     return Workload(kind, namespace, name, pod_of(kind, manifest))
-
-
-async def installed_policy(client: Client) -> tuple[str, str] | None:
-    """The namespace and name of the ConfigMap that the chart's Deployment reads, if there is exactly one."""
-    return await _installed_option(client, "--policy-configmap=")
-
-
-async def read_fleet(client: Client) -> Fleet | None:
-    """The nodes as the installed webhook sees them. None if it does not probe, or if the user may not look."""
-    if (own_pod := await _installed_option(client, "--probe-nodes=")) is None:
-        return None
-    probes = await _read_if_allowed(client, probes_in(own_pod[0]), Probe)
-    nodes = await _read_if_allowed(client, NODES, Node)
-    return None if probes is None or nodes is None else Fleet(nodes, {each.kind: each.proof() for each in probes})
-
-
-async def read_refusals(client: Client, namespaces: Iterable[str]) -> dict[str, dict[str, Refusal]]:
-    """By namespace. The name "" stands for all of them. A user who may not list Events finds none."""
-    found: dict[str, dict[str, Refusal]] = {}
-    now = datetime.now(UTC)
-    for name in namespaces:
-        for event in await _read_if_allowed(client, replace(FAILED_CREATES, namespace=name), Event) or ():
-            note_refusal(found.setdefault(event.metadata.namespace, {}), event, written_time(event, now))
-    return found
-
-
-async def _installed_option(client: Client, prefix: str) -> tuple[str, str] | None:
-    deployments = Collection("apps/v1", "deployments", label_selector="app.kubernetes.io/name=qosgate")
-    values = {
-        argument.removeprefix(prefix)
-        for manifest in await _read_if_allowed(client, deployments, dict[str, Any]) or ()
-        for container in manifest["spec"]["template"]["spec"]["containers"]
-        for argument in container.get("args", ())
-        if argument.startswith(prefix)
-    }
-    return values.pop().partition("/")[::2] if len(values) == 1 else None
-
-
-async def _read_if_allowed(client: Client, target: Collection, shape: type[T]) -> list[T] | None:
-    try:
-        return await read_all(client, target, shape)
-    except ClusterError as error:
-        if error.status != HTTPStatus.FORBIDDEN:
-            raise
-        return None

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from qosgate.commands.inputs import Inputs
+from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.policies import read_policy
-from qosgate.engine.facts import Constraint, Snapshot, Surroundings
+from qosgate.engine.facts import Constraint, Snapshot
 from qosgate.kube.namespace import Namespace
 from qosgate.manifests.inventory import Doubt, Inventory, Place, take_inventory
 from qosgate.manifests.results import CheckResult
-from qosgate.policy.matching import Policy
 from qosgate.preview.workload import Preview, preview
 
 if TYPE_CHECKING:
@@ -19,14 +18,15 @@ if TYPE_CHECKING:
 
 def check(paths: Sequence[str], inputs: Inputs, *, use_cluster: bool = False) -> CheckResult:
     inventory, judged = judge_files(paths, inputs, use_cluster=use_cluster)
-    return CheckResult([each for each, _ in judged], inventory.unread)
+    return CheckResult([each for each, _ in judged], inventory.unread, is_policy_unknown=inventory.is_policy_unknown)
 
 
 def judge_files(
     paths: Sequence[str], inputs: Inputs, *, use_cluster: bool, for_file: bool = False
 ) -> tuple[Inventory, list[tuple[Preview, Place]]]:
     if use_cluster or inputs.kubeconfig or inputs.context or inputs.policy_configmap:
-        policy, inventory, live, surroundings = inputs.in_cluster(lambda client: _with_cluster(client, paths, inputs))
+        setup, inventory, live = inputs.in_cluster(lambda client: _with_cluster(client, paths, inputs))
+        policy, surroundings, inventory.is_policy_unknown = setup.policy, setup.surroundings, setup.is_policy_unknown
     else:
         policy, live, surroundings = read_policy(inputs.policy_file), [], None
         inventory = take_inventory(paths, inputs.namespace or "default")
@@ -50,10 +50,9 @@ def judge_files(
 
 async def _with_cluster(
     client: "Client", paths: Sequence[str], inputs: Inputs
-) -> tuple[Policy, Inventory, list[Constraint], Surroundings | None]:
+) -> tuple[Setup, Inventory, list[Constraint]]:
     from qosgate.cluster.reading import read_constraints
 
     inventory = take_inventory(paths, inputs.namespace or client.default_namespace)
     namespaces = sorted({workload.namespace for workload, _ in inventory.workloads})
-    policy, constraints = await inputs.policy(client), await read_constraints(client, namespaces)
-    return policy, inventory, constraints, await inputs.surroundings(client, namespaces)
+    return await inputs.setup(client, namespaces), inventory, await read_constraints(client, namespaces)

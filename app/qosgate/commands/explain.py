@@ -3,18 +3,17 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from qosgate.commands.check import check
 from qosgate.commands.inputs import Inputs
-from qosgate.engine.facts import Snapshot
+from qosgate.kube.pod import Pod
 from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, names_kind
 from qosgate.manifests.results import CheckResult
 from qosgate.manifests.sources import STDIN, SUFFIXES
 from qosgate.patching.record import read_record
 from qosgate.patching.undo import as_submitted
-from qosgate.preview.workload import Preview, preview
+from qosgate.preview.census import LiveWorkload
 
 if TYPE_CHECKING:
     from qosgate.cluster.client import Client
@@ -25,9 +24,9 @@ def explain(targets: Sequence[str], inputs: Inputs, *, use_cluster: bool = False
     paths = [each for each in targets if each == STDIN or each.endswith(SUFFIXES) or os.path.exists(each)]
     wanted = "/".join(each for each in targets if each not in paths)
     if not paths:
-        return CheckResult(inputs.in_cluster(lambda client: _from_cluster(client, inputs, wanted)), [])
+        return inputs.in_cluster(lambda client: _from_cluster(client, inputs, wanted))
     checked = check(paths, inputs, use_cluster=use_cluster)
-    return CheckResult([each for each in checked.previews if _is_wanted(each.workload, wanted)], checked.unread)
+    return replace(checked, previews=[each for each in checked.previews if _is_wanted(each.workload, wanted)])
 
 
 def _is_wanted(workload: Workload, wanted: str) -> bool:
@@ -35,21 +34,20 @@ def _is_wanted(workload: Workload, wanted: str) -> bool:
     return name in ("", workload.name) and (not kind or names_kind(kind, workload.kind))
 
 
-async def _from_cluster(client: "Client", inputs: Inputs, wanted: str) -> list[Preview]:
-    """A running pod if there is one, so that injected sidecars count, and as it was before any patch."""
-    from qosgate.cluster.reading import read_constraints, read_workload, running_pods
+async def _from_cluster(client: "Client", inputs: Inputs, wanted: str) -> CheckResult:
+    """A workload as `scan` judges it, or else one pod as it was before any patch."""
+    from qosgate.cluster.reading import read_workload
+    from qosgate.commands.scan import add_what_was_told, take_census
 
     namespace, (kind, _, name) = inputs.namespace or client.default_namespace, wanted.rpartition("/")
-    policy = await inputs.policy(client)
-    running = [each async for each, _ in running_pods(client, namespace, lambda *_: None) if _is_wanted(each, wanted)]
-    if running:
-        workload = max(running, key=lambda each: each.pod.metadata.creation_timestamp or "")
-    elif known := next((each for each in WORKLOAD_KINDS if names_kind(kind or "pod", each)), None):
+    scan, workloads = await take_census(client, inputs, await inputs.setup(client, [namespace]), namespace)
+    found = [each for each in workloads if _is_wanted(each.workload, wanted)]
+    if not found and (known := next((each for each in WORKLOAD_KINDS if names_kind(kind or "pod", each)), None)):
         workload = await read_workload(client, known, namespace, name)
-    else:
-        return []
-    if record := read_record(workload.pod):
-        inputs.note(f'Pod {workload.pod.metadata.name} has been patched. Below, "now" is the pod as it was submitted.')
-        workload = replace(workload, pod=as_submitted(workload.pod, record))
-    snapshot = Snapshot(await read_constraints(client, [namespace]), await inputs.surroundings(client, [namespace]))
-    return [preview(workload, policy, snapshot.facts(namespace), datetime.now(UTC))]
+        pod, record = workload.pod, read_record(workload.pod)
+        submitted = replace(workload, pod=as_submitted(pod, record)) if record else workload
+        found = [LiveWorkload(submitted, None, newest=Pod(pod.metadata))]
+    scan.judge(found)
+    await add_what_was_told(client, namespace, scan.rows)
+    told = {str(row.preview.workload): row.told for row in scan.rows}
+    return CheckResult([row.preview for row in scan.rows], [], is_policy_unknown=scan.is_policy_unknown, told=told)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from qosgate.commands.errors import CommandError
 from qosgate.commands.policies import read_policy, stored_policy
@@ -19,6 +19,21 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_POLICY_UNKNOWN = (
+    "The installed policy cannot be read, so the mode is unknown and the findings are only the default policy's. "
+    "Ask to be named in the chart's policyReaders, or pass --policy-configmap or --policy."
+)
+
+
+class Setup(NamedTuple):
+    """What a command judges a cluster by."""
+
+    policy: Policy
+    configmap: tuple[str, str] | None
+    """Where the installed policy is. The chart keeps that namespace from qosgate."""
+    is_policy_unknown: bool
+    surroundings: Surroundings
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -30,11 +45,10 @@ class Inputs:
     note: Callable[[str], None] = lambda _: None
     progress: Callable[[str], AbstractContextManager["Progress"]] = lambda _: nullcontext(lambda *_: None)
 
-    @property
-    def kubectl(self) -> list[str]:
-        """The start of a command that reaches the same cluster."""
-        options = {"--kubeconfig": self.kubeconfig, "--context": self.context}
-        return ["kubectl", *(f"{name}={value}" for name, value in options.items() if value)]
+    def cluster_options(self, client: "Client") -> list[str]:
+        """With these, a printed command reaches the same cluster, whatever the current context is by then."""
+        options = {"--kubeconfig": self.kubeconfig, "--context": client.context}
+        return [f"{name}={value}" for name, value in options.items() if value]
 
     def in_cluster(self, work: Callable[["Client"], Awaitable[T]]) -> T:
         from qosgate.cluster.client import ClusterError, connect
@@ -48,36 +62,40 @@ class Inputs:
         except ClusterError as error:
             raise CommandError(str(error)) from None
 
-    async def surroundings(self, client: "Client", namespaces: Iterable[str]) -> Surroundings:
+    async def setup(self, client: "Client", namespaces: Iterable[str]) -> Setup:
+        """The policy is the one that was named, or else the installed one, or else the default."""
         from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
-        from qosgate.cluster.reading import read_fleet, read_refusals
+        from qosgate.cluster.installation import find_installation, read_fleet
+        from qosgate.cluster.reading import read_refusals
 
-        fleet, minor = await read_fleet(client), await read_minor_version(client)
+        if self.policy_file and self.policy_configmap:
+            raise CommandError("Pass either --policy or --policy-configmap, not both.")
+        installation = await find_installation(client)
+        configmap = self.policy_configmap or installation.configmap
+        policy = await self._policy(client, configmap)
+        is_unknown = policy is None and (configmap is not None or installation.is_hidden)
+        if policy is None:
+            self.note(_POLICY_UNKNOWN if is_unknown else "qosgate is not installed, so the default policy is used.")
+            policy = read_policy(None)
+        fleet, minor = await read_fleet(client, installation), await read_minor_version(client)
         if fleet is None:
             self.note("Assuming that the nodes are on cgroup v2, since no probe of an installed qosgate could be read.")
         if warning := warning_about(minor):
             self.note(warning)
-        return Surroundings(fleet, await read_refusals(client, namespaces), await keeps_pod_resources(client, minor))
+        refusals = await read_refusals(client, namespaces)
+        surroundings = Surroundings(fleet, refusals, await keeps_pod_resources(client, minor))
+        return Setup(policy.excluding(configmap[0]) if configmap else policy, configmap, is_unknown, surroundings)
 
-    async def policy(self, client: "Client") -> Policy:
-        """The one that was named, or else the installed one, or else the default."""
-        return (await self.policy_and_home(client))[0]
+    async def _policy(self, client: "Client", configmap: tuple[str, str] | None) -> Policy | None:
+        from qosgate.cluster.client import ClusterError, Collection
 
-    async def policy_and_home(self, client: "Client") -> tuple[Policy, str | None]:
-        """With the namespace that qosgate runs in, which the chart keeps from it."""
-        from qosgate.cluster.client import Collection
-        from qosgate.cluster.reading import installed_policy
-
-        if self.policy_file and self.policy_configmap:
-            raise CommandError("Pass either --policy or --policy-configmap, not both.")
-        configmap = self.policy_configmap or await installed_policy(client)
-        if configmap is None:
-            if not self.policy_file:
-                self.note("No installed policy was found, so the default is used. Pass --policy-configmap to name one.")
-            return read_policy(self.policy_file), None
-        home, name = configmap[0], "/".join(configmap)
-        if self.policy_file:
-            return read_policy(self.policy_file).excluding(home), home
-        self.note(f"Using the policy in ConfigMap {name}.")
-        stored = await client.call("get", Collection("v1", "configmaps", *configmap))
-        return stored_policy(name, stored.get("data", {})).excluding(home), home
+        if self.policy_file or configmap is None:
+            return read_policy(self.policy_file) if self.policy_file else None
+        try:
+            stored = await client.call("get", Collection("v1", "configmaps", *configmap))
+        except ClusterError as error:
+            if self.policy_configmap or not error.lacks_permission:
+                raise
+            return None
+        self.note(f"Using the policy in ConfigMap {'/'.join(configmap)}.")
+        return stored_policy("/".join(configmap), stored.get("data", {}))

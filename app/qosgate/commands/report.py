@@ -7,7 +7,7 @@ from qosgate.cluster.nodes import NODES
 from qosgate.cluster.reading import read_all
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs
-from qosgate.commands.scan import scan_pods
+from qosgate.commands.scan import choose_namespace, take_census
 from qosgate.kube.node import POOL_LABELS, Node
 from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
@@ -30,7 +30,10 @@ def report(
 ) -> Report:
     async def work(client: Client) -> Report:
         pods: list[tuple[Workload, RunningPod]] = []
-        scanned = await scan_pods(client, inputs, all_namespaces, on_pod=lambda *pair: pods.append(pair))
+        namespace = choose_namespace(client, inputs, all_namespaces)
+        setup = await inputs.setup(client, [namespace])
+        scanned, workloads = await take_census(client, inputs, setup, namespace, lambda *pair: pods.append(pair))
+        scanned.judge(each for each in workloads if each.pods)
         # Whether a node can go depends on every namespace's pods.
         nodes = await _nodes(client, inputs) if all_namespaces else []
         histories = await _histories(prometheus, windows, pods, inputs) if prometheus else []

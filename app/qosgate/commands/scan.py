@@ -1,72 +1,138 @@
-"""Judges the pods that run in a cluster."""
+"""Judges a cluster's workloads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from qosgate.cluster.client import Client
-from qosgate.cluster.dry_run import try_patched
-from qosgate.cluster.reading import read_constraints, running_pods
+from qosgate.cluster.dry_run import try_patch
+from qosgate.cluster.other_policies import OtherPolicies
+from qosgate.cluster.pod_events import read_pod_events
+from qosgate.cluster.reading import read_constraints, read_controllers, read_default_priority_class, running_pods
+from qosgate.cluster.reports import publish_reports
 from qosgate.commands.errors import CommandError
-from qosgate.commands.inputs import Inputs
+from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.policies import read_policy
 from qosgate.engine.evaluate import evaluate
-from qosgate.engine.facts import Snapshot
+from qosgate.engine.facts import Facts, Snapshot
+from qosgate.engine.findings import Finding
+from qosgate.engine.reasons import Reason
 from qosgate.kube.namespace import Namespace
 from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
-from qosgate.policy.matching import Policy
-from qosgate.preview.scan import ClusterScan
+from qosgate.output.reports import reports_of
+from qosgate.patching.record import read_record
+from qosgate.policy.matching import selects
+from qosgate.policy.schema import LabelSelector
+from qosgate.policy.selectors import parse_selector
+from qosgate.preview.census import Census, LiveWorkload
+from qosgate.preview.scan import ClusterScan, ScannedWorkload
 
 
 def scan(
-    inputs: Inputs, *, all_namespaces: bool = False, against: Path | None = None, dry_run: bool = False
+    inputs: Inputs,
+    *,
+    all_namespaces: bool = False,
+    against: Path | None = None,
+    dry_run: bool = False,
+    reasons: Collection[str] = (),
+    selector: str = "",
+    publish: bool = False,
 ) -> ClusterScan:
     async def work(client: Client) -> ClusterScan:
-        result = await scan_pods(client, inputs, all_namespaces, other)
+        namespace = choose_namespace(client, inputs, all_namespaces)
+        setup = await inputs.setup(client, [namespace])
+        result, workloads = await take_census(client, inputs, setup, namespace)
+        result.against = other.excluding(setup.configmap[0]) if other and setup.configmap else other
+        result.judge(each for each in workloads if _has_labels(each, wanted))
+        if all_namespaces and not selector:
+            result.idle_exemptions = result.exemptions_matching_nothing()
         if dry_run:
-            await _add_dry_runs(client, inputs, result)
+            changing = [row for row in result.rows if row.preview.decision.changes and row.preview.allowed]
+            trials = [(row, result.snapshot.facts(row.preview.workload.namespace)) for row in changing]
+            for row, finding in await try_patches(client, inputs, result, trials):
+                row.preview.findings.append(finding)
+        if reasons:
+            result.rows = [row for row in result.rows if any(f.reason.code in reasons for f in row.preview.findings)]
+        if result.is_policy_unknown:
+            await add_what_was_told(client, namespace, result.rows)
+        if publish:
+            if result.is_policy_unknown:
+                raise CommandError("Nothing was published, since Reports have to be made by the installed policy.")
+            written, pruned = await publish_reports(client, namespace, reports_of(result))
+            inputs.note(f"Reports written: {written:,}. Stale ones deleted: {pruned:,}.")
         return result
 
     if against and dry_run:
         raise CommandError("--dry-run tries only one policy. Pass the other as --policy instead of --against.")
+    if publish and (reasons or selector or against):
+        raise CommandError("--publish stores a Report for every workload, so it takes no filter and no --against.")
+    if unknown := sorted(set(reasons) - {each.code for each in Reason}):
+        raise CommandError(f"There is no reason {unknown[0]!r}. docs/reasons.md lists them.")
+    try:
+        wanted = parse_selector(selector)
+    except ValueError as error:
+        raise CommandError(f"--selector {error}.") from None
     other = read_policy(against) if against else None
     return inputs.in_cluster(work)
 
 
-async def scan_pods(
+def choose_namespace(client: Client, inputs: Inputs, all_namespaces: bool) -> str:
+    """Empty for all of them."""
+    if not (all_namespaces or inputs.namespace):
+        inputs.note(f"Looking at namespace {client.default_namespace}. Pass -A to look at all of them.")
+    return "" if all_namespaces else inputs.namespace or client.default_namespace
+
+
+async def take_census(
     client: Client,
     inputs: Inputs,
-    all_namespaces: bool,
-    against: Policy | None = None,
+    setup: Setup,
+    namespace: str,
     on_pod: Callable[[Workload, RunningPod], None] = lambda *_: None,
-) -> ClusterScan:
-    namespace = "" if all_namespaces else inputs.namespace or client.default_namespace
+) -> tuple[ClusterScan, list[LiveWorkload]]:
+    """A scan that has judged nothing yet, and the workloads to give it."""
     constraints = await read_constraints(client, [namespace])
     if not any(isinstance(each, Namespace) for each in constraints):
         raise CommandError(f"There is no namespace {namespace}.")
-    if not (all_namespaces or inputs.namespace):
-        inputs.note(f"Looking at namespace {namespace}. Pass -A to look at all of them.")
-    policy, home = await inputs.policy_and_home(client)
-    if against and home:
-        against = against.excluding(home)
-    result = ClusterScan(
-        policy, Snapshot(constraints, await inputs.surroundings(client, [namespace])), datetime.now(UTC), against
-    )
+    controllers, forbidden = await read_controllers(client, namespace)
+    if forbidden:
+        inputs.note(f"You may not list {', '.join(f'{each}s' for each in forbidden)}, so only their pods are judged.")
+    census = Census(controllers, await read_default_priority_class(client))
     with inputs.progress("Pods") as progress:
-        async for workload, pod in running_pods(client, namespace, progress):
-            result.add(workload)
-            on_pod(workload, pod)
-    return result
+        async for pod in running_pods(client, namespace, progress):
+            on_pod(census.add(pod), pod)
+    result = ClusterScan(setup.policy, Snapshot(constraints, setup.surroundings), datetime.now(UTC))
+    result.is_policy_unknown, result.cluster_options = setup.is_policy_unknown, inputs.cluster_options(client)
+    return result, census.workloads
 
 
-async def _add_dry_runs(client: Client, inputs: Inputs, result: ClusterScan) -> None:
-    changing = [row.preview for row in result.rows if row.unpatched and row.preview.allowed]
+async def try_patches(
+    client: Client, inputs: Inputs, result: ClusterScan, trials: Sequence[tuple[ScannedWorkload, Facts]]
+) -> list[tuple[ScannedWorkload, Finding]]:
+    """Each workload is tried with the patch that it would get under those facts."""
+    found, others = [], OtherPolicies(client)
     with inputs.progress("Dry runs") as progress:
-        for done, preview in enumerate(changing):
-            progress(done, len(changing))
-            facts = result.snapshot.facts(preview.workload.namespace)
+        for done, (row, facts) in enumerate(trials):
+            progress(done, len(trials))
             decide = partial(evaluate, policy=result.policy, facts=facts, now=result.now)
-            if finding := await try_patched(client, preview.workload, decide):
-                preview.findings.append(finding)
+            if finding := await try_patch(client, row.live, facts, decide, others):
+                found.append((row, finding))
+    return found
+
+
+async def add_what_was_told(client: Client, namespace: str, rows: Sequence[ScannedWorkload]) -> None:
+    events = await read_pod_events(client, namespace)
+    for row in rows:
+        if (pod := row.live.newest) is None:
+            continue
+        if message := events.get(pod.metadata.uid):
+            row.told.append(f"The Event of pod {pod.metadata.name} says: {message}")
+        if (record := read_record(pod)) and (summary := record.summary()):
+            row.told.append(f"The record of pod {pod.metadata.name} says: {summary}.")
+
+
+def _has_labels(live: LiveWorkload, selector: LabelSelector) -> bool:
+    own = live.controller.metadata.labels if live.controller else {}
+    return selects(selector, live.workload.pod.metadata.labels | own)

@@ -10,7 +10,7 @@ from qosgate.engine.refusals import Refusals
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import NAME_LABEL, Namespace
-from qosgate.kube.quota import Quota
+from qosgate.kube.quota import Quota, telling_quotas
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -58,6 +58,7 @@ class Snapshot:
 
     def __init__(self, constraints: Iterable[Constraint] = (), surroundings: Surroundings | None = None) -> None:
         self.surroundings = surroundings or Surroundings()
+        self._facts: dict[str, Facts] = {}
         self._labels: dict[str, dict[str, str]] = {}
         self._objects: dict[tuple[type, str], dict[str, Any]] = {}
         for each in constraints:
@@ -66,18 +67,25 @@ class Snapshot:
             else:
                 self._objects.setdefault((type(each), each.metadata.namespace), {})[each.metadata.name] = each
 
-    def facts(self, namespace: str) -> Facts:
-        def objects(kind: type) -> Fact[Collection[Any]]:
-            return Fact(self._objects.get((kind, namespace), {}).values())
+    def objects(self, kind: type, namespace: str) -> Collection[Any]:
+        return self._objects.get((kind, namespace), {}).values()
 
-        labels = {**self._labels.get(namespace, {}), NAME_LABEL: namespace}
-        return Facts(
-            namespace,
-            Fact(labels),
-            objects(LimitRange),
-            objects(Quota),
-            objects(Autoscaler),
-            Fact(self.surroundings.fleet),
-            Fact(self.surroundings.refusals.get(namespace, {})),
-            Fact(self.surroundings.keeps_pod_resources),
-        )
+    def facts(self, namespace: str) -> Facts:
+        if namespace not in self._facts:
+            self._facts[namespace] = Facts(
+                namespace,
+                Fact({**self._labels.get(namespace, {}), NAME_LABEL: namespace}),
+                Fact(self.objects(LimitRange, namespace)),
+                Fact(telling_quotas(self.objects(Quota, namespace))),
+                Fact(self.objects(Autoscaler, namespace)),
+                Fact(self.surroundings.fleet),
+                Fact(self.surroundings.refusals.get(namespace, {})),
+                Fact(self.surroundings.keeps_pod_resources),
+            )
+        return self._facts[namespace]
+
+    def suppose_label(self, namespace: str, key: str, value: str | None) -> None:
+        """None takes it off."""
+        labels = {**self._labels.get(namespace, {}), key: value}
+        self._labels[namespace] = {key: value for key, value in labels.items() if value is not None}
+        self._facts.pop(namespace, None)

@@ -18,11 +18,25 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     message: str
     setting: str | None = None
     """The key of the policy that decides it."""
+    explanation: Explanation | None = None
+    """Why, if the outcome is "kept"."""
+
+    @property
+    def cause(self) -> str:
+        """The message without the container, so that it reads the same for all that one thing holds."""
+        if self.explanation is None:
+            return self.message.removesuffix(".")
+        return ". ".join(filter(None, [self.explanation.wording, self.explanation.remedy]))
 
     def as_json(self) -> dict[str, Any]:
-        fields = msgspec.structs.asdict(self)
-        fields["reason"] = self.reason.code
-        return fields
+        return {
+            "rule": self.rule,
+            "outcome": self.outcome,
+            "reason": self.reason.code,
+            "container": self.container,
+            "message": self.message,
+            "setting": self.setting,
+        }
 
 
 def finding(
@@ -39,6 +53,7 @@ def finding(
     return Finding(rule, outcome, explanation.reason, container, message, setting or explanation.setting)
 
 
-def kept(rule: str, block: Block, what: str, explanation: Explanation) -> Finding:
-    """`what` is how the block stays, such as "keeps its CPU limit of 2", and the explanation says why."""
-    return finding(rule, "kept", block, msgspec.structs.replace(explanation, wording=f"{what}: {explanation.wording}"))
+def kept(rule: str, block: Block, what: str, why: Explanation) -> Finding:
+    """`what` is how the block stays, such as "keeps its CPU limit of 2"."""
+    message = f"{block.title} {what}: {why.wording}{why.remedy and '. '}{why.remedy}."
+    return Finding(rule, "kept", why.reason, block.name, message, why.setting, why)

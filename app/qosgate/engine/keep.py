@@ -10,6 +10,7 @@ from qosgate.kube.placement import sign_of_virtual_node
 from qosgate.kube.pod import CPU
 from qosgate.kube.qos import classes_by_version
 from qosgate.kube.quantity import UNIT
+from qosgate.kube.quota import MOST_NAMED
 
 OPT_OUT_ANNOTATION = "qosgate.io/keep-cpu-limit"
 
@@ -57,7 +58,7 @@ def quota(draft: Draft) -> Explanation | None:
         spec, classes = draft.pod.spec, set(classes_by_version(draft.blocks))
         covering = [each for each in counting if any(each.covers(spec, qos) for qos in classes)]
         if names := sorted(quoted(each.metadata.name) for each in covering):
-            return Reason.QUOTA.explain(names=" and ".join(names))
+            return Reason.QUOTA.explain(names=" and ".join(names[:MOST_NAMED]))
     return None
 
 

@@ -344,6 +344,17 @@ class Reason(Enum):
         "Find the webhook or admission policy that adds it",
         blocker="another admission policy",
     )
+    PATCH_UNTRIED = Entry(
+        "dry-run",
+        "cannot be tried without a limit past its LimitRange, and {names} may demand one",
+        "Read that policy, and relax it if it does",
+        blocker="another admission policy",
+    )
+    DIFFERS = Entry(
+        "differs",
+        "runs with {now} in {pods} pods, but its next pod asks for {next}",
+        "If that was not meant, restart the workload",
+    )
     NOT_TRIED = Entry("not-tried", "ended before its dry run", "Scan again")
 
     def __init__(self, code: str, wording: str, remedy: str, setting: str | None, blocker: str | None) -> None:

@@ -52,7 +52,7 @@ def note_refusal(refusals: dict[str, Refusal], event: Event, time: datetime) -> 
     # A CronJob fails to create Jobs, not pods.
     if event.involved_object.kind == "CronJob" or _NOT_OURS.match(cause):
         return None
-    key = _workload_key(event.involved_object.kind, event.involved_object.name)
+    key = workload_key(event.involved_object.kind, event.involved_object.name)
     if key not in refusals and len(refusals) >= _MOST_WORKLOADS:
         key = _EVERY_WORKLOAD
     known, refusal = refusals.get(key), Refusal(time, cause[: TEXT_CHARACTERS + 1], event.metadata.name)
@@ -67,9 +67,9 @@ def written_time(event: Event, now: datetime) -> datetime:
 
 def latest_refusal(refusals: Refusals, kind: str, name: str) -> Refusal | None:
     """Of this controller, or of an earlier one of the same workload."""
-    return max(filter(None, map(refusals.get, (_workload_key(kind, name), _EVERY_WORKLOAD))), default=None)
+    return max(filter(None, map(refusals.get, (workload_key(kind, name), _EVERY_WORKLOAD))), default=None)
 
 
-def _workload_key(kind: str, name: str) -> str:
+def workload_key(kind: str, name: str) -> str:
     name = name[:_LONGEST_NAME]
     return f"{kind[:63]}/{_SUFFIXES[kind].sub('', name) if kind in _SUFFIXES else name}"

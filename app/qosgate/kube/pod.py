@@ -48,7 +48,9 @@ class OwnerReference(ApiStruct):
 
 class Metadata(Identity):
     generate_name: str = ""
+    uid: str = ""
     creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[OwnerReference] = []

@@ -1,10 +1,14 @@
 """Which pods a ResourceQuota covers, and what it counts."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from qosgate.kube.blocks import Section
 from qosgate.kube.pod import ApiStruct, Identity, PodSpec
 from qosgate.kube.qos import QosClass
+
+MOST_NAMED = 3
 
 
 class ScopeRequirement(ApiStruct):
@@ -58,6 +62,15 @@ class Quota(ApiStruct):
         if self.spec.scope_selector:
             requirements += self.spec.scope_selector.match_expressions
         return all(requirement.holds(spec, qos) for requirement in requirements)
+
+
+def telling_quotas(quotas: Iterable[Quota]) -> list[Quota]:
+    """Of those with the same keys and scopes, only as many as a message names. The rest would change no decision."""
+    alike: dict[object, list[Quota]] = {}
+    for each in sorted(quotas, key=lambda quota: quota.metadata.name):
+        keys = frozenset(key for key in (*each.spec.hard, *each.status.hard) if not key.startswith("count/"))
+        alike.setdefault((keys, each.spec.scopes, repr(each.spec.scope_selector)), []).append(each)
+    return [each for group in alike.values() for each in group[:MOST_NAMED]]
 
 
 def _has_cross_namespace_affinity(spec: PodSpec) -> bool:

@@ -24,6 +24,7 @@ class ContainerState(ApiStruct):
 
 class ContainerStatus(ApiStruct):
     name: str
+    restart_count: int = 0
     state: ContainerState = msgspec.field(default_factory=ContainerState)
     last_state: ContainerState = msgspec.field(default_factory=ContainerState)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from qosgate.kube.pod import Metadata, OwnerReference, Pod, from_builtins
 
@@ -53,9 +53,10 @@ _SHORT_NAMES = {
     "sts": "statefulset",
     "ds": "daemonset",
     "cj": "cronjob",
+    "ro": "rollout",
 }
 _TEMPLATE_HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
-_STAND_IN_HASH = "template"
+_STAND_IN = "xxxxxxxx"  # Of the letters that a real hash has.
 
 
 def names_kind(written: str, kind: str) -> bool:
@@ -73,13 +74,29 @@ def pod_of(kind: str, workload: dict[str, Any]) -> Pod:
     template: Any = workload
     for key in WORKLOAD_KINDS[kind].template_path:
         template = template.get(key) if isinstance(template, dict) else None
+    name = "" if kind == "Pod" else from_builtins(workload.get("metadata") or {}, Metadata).name
+    return pod_from_template(kind, name, template)
+
+
+def pod_from_template(kind: str, name: str, template: Any) -> Pod:
+    """With the owner and the labels that the controller adds. What cannot be foreseen has a stand-in."""
     pod = from_builtins(template or {}, Pod)
-    if owner := WORKLOAD_KINDS[kind].pod_owner:
-        name = from_builtins(workload.get("metadata") or {}, Metadata).name
-        if kind == "Deployment":
-            pod.metadata.labels["pod-template-hash"] = _STAND_IN_HASH
-            name = f"{name}-{_STAND_IN_HASH}"
-        pod.metadata = msgspec.structs.replace(pod.metadata, owner_references=[OwnerReference(*owner, name, True)])
+    labels, owner = {}, WORKLOAD_KINDS["Deployment" if kind == "Rollout" else kind].pod_owner
+    match kind:
+        case "Deployment" | "Rollout":
+            labels = {label: _STAND_IN for label, each in _TEMPLATE_HASH_LABELS.items() if each == kind}
+            name = f"{name}-{_STAND_IN}"
+        case "StatefulSet":
+            labels = {"controller-revision-hash": _STAND_IN, "statefulset.kubernetes.io/pod-name": f"{name}-0"}
+        case "DaemonSet":
+            labels = {"controller-revision-hash": _STAND_IN}
+        case "Job" | "CronJob":
+            name = f"{name}-00000000" if kind == "CronJob" else name
+            own = {"job-name": name, "controller-uid": _STAND_IN}
+            labels = own | {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
+    if owner:
+        owners = [OwnerReference(*owner, name, True)]
+        pod.metadata = replace(pod.metadata, labels=labels | pod.metadata.labels, owner_references=owners)
     return pod
 
 

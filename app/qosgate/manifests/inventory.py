@@ -66,6 +66,7 @@ class Inventory:
     """What makes pods but cannot be judged here, and what to do instead."""
     lacks_a_namespace: bool = False
     doubt: Doubt | None = None
+    is_policy_unknown: bool = False
 
     def stray_constraint(self) -> str | None:
         """One that Kustomize or `kubectl -n` may yet bring into a workload's namespace."""

@@ -10,6 +10,10 @@ from qosgate.preview.workload import Preview
 class CheckResult:
     previews: list[Preview]
     unread: list[Unread]
+    is_policy_unknown: bool = field(default=False, kw_only=True)
+    """The installed one could not be read, so the findings are only the default's."""
+    told: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
+    """By workload, what the installed webhook has said of its newest pod."""
 
 
 @dataclass

@@ -35,7 +35,9 @@ def summary(previews: Sequence[Preview]) -> str:
 
 
 def check_json(result: CheckResult) -> dict[str, Any]:
-    return {"version": 1, "workloads": [workload_json(each) for each in result.previews], "unread": result.unread}
+    unknown = {"mode": None} if result.is_policy_unknown else {}
+    workloads = [workload_json(each) | unknown for each in result.previews]
+    return {"version": 1, "workloads": workloads, "unread": result.unread}
 
 
 def workload_json(preview: Preview) -> dict[str, Any]:

@@ -21,15 +21,19 @@ from qosgate.preview.workload import Preview
 
 
 def explain_text(result: CheckResult, node_memory: Quantity) -> list[str]:
-    return [line for each in result.previews for line in ("", *_workload_text(each, node_memory))][1:]
+    return [line for each in result.previews for line in ("", *_workload_text(result, each, node_memory))][1:]
 
 
 def explain_json(result: CheckResult, node_memory: Quantity) -> dict[str, Any]:
-    workloads = [_workload_json(each, node_memory) for each in result.previews]
+    unknown = {"mode": None} if result.is_policy_unknown else {}
+    workloads = [
+        _workload_json(each, node_memory) | unknown | {"told": result.told.get(str(each.workload), [])}
+        for each in result.previews
+    ]
     return {"version": 1, "workloads": workloads, "unread": result.unread}
 
 
-def _workload_text(preview: Preview, node_memory: Quantity) -> list[str]:
+def _workload_text(result: CheckResult, preview: Preview, node_memory: Quantity) -> list[str]:
     workload, decision = preview.workload, preview.decision
     where = f" ({workload.file}:{workload.line})" if workload.file else ""
     lines = [bold(f"{workload}{where}"), "", bold("QoS class"), printable(f"  now       {_why_class(decision.before)}")]
@@ -37,7 +41,13 @@ def _workload_text(preview: Preview, node_memory: Quantity) -> list[str]:
         lines.append(printable(f"  enforced  {_why_class(decision.after)}"))
     for block, numbers in _numbers(preview, node_memory):
         lines += ["", bold(block.title[0].upper() + block.title[1:]), *_in_words(block, numbers, node_memory)]
-    lines += ["", bold("Policy"), *map(printable, _policy(decision)), "", bold("Findings, if enforced")]
+    if told := result.told.get(str(workload)):
+        lines += ["", bold("What the webhook has said"), *(printable(f"  {each}") for each in told)]
+    if result.is_policy_unknown:
+        lines += ["", bold("Policy"), "  mode        unknown: the installed policy cannot be read"]
+        lines += ["", bold("Findings, if the default policy were enforced")]
+    else:
+        lines += ["", bold("Policy"), *map(printable, _policy(decision)), "", bold("Findings, if enforced")]
     for finding in preview.findings:
         lines.append(finding_line(finding, "  "))
         if finding.setting:

@@ -33,8 +33,8 @@ def report_text(report: Report) -> list[str]:
     return [*lines, "", *_capacity(report)]
 
 
-def report_json(report: Report, kubectl: Sequence[str]) -> dict[str, Any]:
-    result = scan_json(report.scan, kubectl)
+def report_json(report: Report) -> dict[str, Any]:
+    result = scan_json(report.scan)
     for workload, usage in zip(result["workloads"], report.workloads, strict=True):
         workload["usage"] = [_container_json(each) for each in usage.containers]
     return result | {

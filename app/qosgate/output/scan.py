@@ -1,51 +1,45 @@
 """A scan of a live cluster, as text and as JSON."""
 
-import shlex
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, get_args
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from qosgate.formats.text import printable
-from qosgate.kube.qos import QosClass
-from qosgate.output.check import summary, workload_json
-from qosgate.output.terminal import bold, count, finding_line, qos_change, table, table_with_findings
-from qosgate.preview.scan import ClusterScan, Difference, ScannedWorkload
+from qosgate.engine.reasons import Reason
+from qosgate.formats.text import quoted
+from qosgate.output.check import workload_json
+from qosgate.output.terminal import Page, bold, command_line, count, finding_line
+from qosgate.preview.plan import plan_namespaces
+from qosgate.preview.scan import ClusterScan, Difference, LimitCount, NamespaceTotals, ScannedWorkload
 
+UNIT_NOTE = "A limit is counted for each container of each pod, and a workload with no pod counts as one."
+
+_NAMESPACES_NAMED = 10
 _RESTARTABLE = ("Deployment", "StatefulSet", "DaemonSet")
 
 
-def scan_text(scan: ClusterScan, kubectl: Sequence[str]) -> list[str]:
-    """`kubectl` is the start of a command that reaches the same cluster."""
-    rows = scan.rows
-    if not rows:
-        return ["There are no running pods."]
-    cells = [
-        ((each.workload, row.pods, qos_change(each), each.decision.mode, each.outcome or "ok"), each)
-        for row in rows
-        for each in [row.preview]
+def scan_text(scan: ClusterScan, page: Page, *, details: bool = False) -> list[str]:
+    """Without `details`, a workload that will simply lose its limits is only a row."""
+    if not scan.rows:
+        return ["There are no such workloads."]
+    namespaces = scan.namespaces
+    judged = [row for row in scan.rows if row.preview.workload.namespace not in scan.policy.excluded_namespaces]
+    limits = sum((row.limits for row in judged), LimitCount())
+    denied = sum(not row.preview.allowed for row in judged)
+    verdict = (
+        f"Of {count(limits.total, 'CPU limit')} in {count(len(judged), 'workload')}, {limits.gone:,} are gone, "
+        f"{limits.would_go:,} would go and {limits.stay:,} would stay"
+        + (f". {count(denied, 'workload')} would be denied" if denied else "")
+    )
+    lines = [*map(bold, page.wrap(f"{verdict}.")), *page.wrap(UNIT_NOTE), ""]
+    rows = [
+        (name, _modes(scan, each), len(each.rows), *_columns(each.limits), _state(scan, name, each))
+        for name, each in namespaces.items()
     ]
-    lines = [*table_with_findings(("WORKLOAD", "PODS", "QOS", "MODE", "RESULT"), cells), "", *_namespaces(scan)]
-    if scan.remedies:
-        remedies = [(limits, words) for words, limits in scan.remedies.most_common()]
-        lines += ["", *table(("MORE LIMITS", "WOULD GO IF YOU"), remedies)]
-    waiting = [row for row in rows if row.unpatched]
-    for title, group in (
-        (
-            "These are enforced but have unpatched pods. Restart them to patch them:",
-            [row for row in waiting if _enforced(row)],
-        ),
-        (
-            "These have unpatched pods. Restart them once they are enforced:",
-            [row for row in waiting if not _enforced(row)],
-        ),
-        (
-            "These have patched pods. After a rollback, restart them to restore their limits:",
-            [row for row in rows if row.patched],
-        ),
-    ):
-        if group:
-            lines += ["", bold(title), *(f"  {printable(_restart(row, kubectl))}" for row in group)]
-    return [*lines, "", summary([row.preview for row in rows])]
+    lines += page.table(("NAMESPACE", "MODE", "WORKLOADS", "GONE", "WOULD GO", "STAY", "STATE"), rows)
+    lines += [*_blockers(judged, page), "", *_workloads(scan.rows if details else judged, page, details)]
+    for name in scan.idle_exemptions:
+        lines += ["", *page.wrap(f"The exemption {quoted(name)} matches no workload. Correct it or remove it.")]
+    return [*lines, *_next_steps(scan, page)]
 
 
 def comparison_text(scan: ClusterScan) -> list[str]:
@@ -54,21 +48,27 @@ def comparison_text(scan: ClusterScan) -> list[str]:
         if (difference := row.difference) is not None:
             old, new = difference.modes
             mode = f"mode {old} -> {new}" if old != new else f"mode {new}"
-            lines.append(bold(f"{row.preview.workload} ({count(row.pods, 'pod')}, {mode})"))
+            lines.append(bold(f"{row.preview.workload} ({count(row.live.pods, 'pod')}, {mode})"))
             lines += [finding_line(each, "  - ") for each in difference.lost]
             lines += [finding_line(each, "  + ") for each in difference.gained]
     affected = sum(row.difference is not None for row in rows)
     return [*lines, f"The other policy affects {affected:,} of {count(len(rows), 'workload')}."]
 
 
-def scan_json(scan: ClusterScan, kubectl: Sequence[str]) -> dict[str, Any]:
-    blockers = scan.blockers()
+def scan_json(scan: ClusterScan) -> dict[str, Any]:
+    releases = Counter[str]()
+    for plan in plan_namespaces(scan):
+        edits = [str(each) for each in plan.edits]
+        releases[" and ".join(edits)] += plan.now.stay - plan.then.stay
+        for settings, limits in plan.settings.items():
+            releases[" and ".join([*edits, *map(str, settings)])] += limits
     return {
         "version": 1,
         "workloads": [
             workload_json(row.preview)
-            | {"pods": row.pods, "patchedPods": row.patched, "unpatchedPods": row.unpatched}
-            | {"restart": _restart(row, kubectl) if row.preview.workload.kind in _RESTARTABLE else None}
+            | {"pods": row.live.pods, "patchedPods": row.patched, "unpatchedPods": row.unpatched}
+            | {"restart": _restart(scan, row)}
+            | ({"mode": None, "told": row.told} if scan.is_policy_unknown else {})
             | ({"difference": _difference_json(row.difference)} if scan.against else {})
             for row in scan.rows
         ],
@@ -76,17 +76,20 @@ def scan_json(scan: ClusterScan, kubectl: Sequence[str]) -> dict[str, Any]:
         "namespaces": [
             {
                 "name": name,
-                "workloads": totals.workloads,
+                "workloads": len(totals.rows),
                 "qosBefore": totals.qos_before,
                 "qosAfter": totals.qos_after,
-                "limitsRemoved": totals.limits_removed,
-                "limitsKept": totals.limits_kept,
-                "ready": not blockers[name],
-                "blockedBy": blockers[name],
+                "limitsGone": limits.gone,
+                "limitsRemoved": limits.would_go,
+                "limitsKept": limits.stay,
+                "ready": not totals.blockers,
+                "blockedBy": totals.blockers,
             }
-            for name, totals in sorted(scan.namespaces.items())
+            for name, totals in scan.namespaces.items()
+            for limits in [totals.limits]
         ],
-        "releases": [{"change": words, "limits": limits} for words, limits in scan.remedies.most_common()],
+        "releases": [{"change": words, "limits": limits} for words, limits in (+releases).most_common()],
+        "idleExemptions": scan.idle_exemptions,
     }
 
 
@@ -97,38 +100,84 @@ def _difference_json(difference: Difference | None) -> dict[str, Any] | None:
     return {"modes": difference.modes, "allowed": difference.allowed, "lost": lost, "gained": gained}
 
 
-def _namespaces(scan: ClusterScan) -> list[str]:
-    def classes(before: Counter[str], after: Counter[str]) -> list[str]:
-        return [f"{before[qos]}" + (f" -> {after[qos]}" * (before[qos] != after[qos])) for qos in get_args(QosClass)]
-
-    def state(name: str) -> str:
-        causes = [f"{cause} ({count(number, 'workload')})" for cause, number in sorted(blockers[name].items())]
-        if name in scan.policy.excluded_namespaces:
-            return "excluded"
-        return f"blocked by {', '.join(causes)}" if causes else "ready"
-
-    blockers, everywhere = scan.blockers(), scan.namespaces.values()
-    rows = [
-        (name, *classes(each.qos_before, each.qos_after), each.limits_removed, each.limits_kept, state(name))
-        for name, each in sorted(scan.namespaces.items())
-    ]
-    if len(rows) > 1:
-        before, after = (
-            sum((getattr(each, key) for each in everywhere), Counter[str]()) for key in ("qos_before", "qos_after")
-        )
-        limits = sum(each.limits_removed for each in everywhere), sum(each.limits_kept for each in everywhere)
-        rows.append(("(all)", *classes(before, after), *limits, ""))
-    return table(("NAMESPACE", "GUARANTEED", "BURSTABLE", "BESTEFFORT", "LIMITS GO", "STAY", "STATE"), rows)
+def _columns(limits: LimitCount) -> tuple[int, int, int]:
+    return limits.gone, limits.would_go, limits.stay
 
 
-def _enforced(row: ScannedWorkload) -> bool:
+def _modes(scan: ClusterScan, totals: NamespaceTotals) -> str:
+    return "unknown" if scan.is_policy_unknown else ",".join(sorted({row.preview.decision.mode for row in totals.rows}))
+
+
+def _state(scan: ClusterScan, name: str, totals: NamespaceTotals) -> str:
+    if name in scan.policy.excluded_namespaces:
+        return "excluded"
+    return f"blocked by {', '.join(sorted(totals.blockers))}" if totals.blockers else "ready"
+
+
+def _blockers(rows: Sequence[ScannedWorkload], page: Page) -> Iterator[str]:
+    """Each once, also where many namespaces have the same."""
+    causes: dict[str, Counter[str]] = {}
+    for row in rows:
+        for cause in dict.fromkeys(each.cause for each in row.preview.findings if each.reason.blocker):
+            causes.setdefault(cause, Counter())[row.preview.workload.namespace] += 1
+    for cause, held in causes.items():
+        more = f" and {len(held) - _NAMESPACES_NAMED:,} more" * (len(held) > _NAMESPACES_NAMED)
+        where = ", ".join(list(held)[:_NAMESPACES_NAMED]) + more
+        yield from ("", *page.wrap(f"For {count(held.total(), 'workload')} in {where}: {cause}.", "", "  "))
+
+
+def _workloads(shown: Sequence[ScannedWorkload], page: Page, details: bool) -> Iterator[str]:
+    cells = []
+    for row in shown:
+        judged = row.preview
+        reasons = dict.fromkeys(each.reason.code for each in judged.findings if each.outcome != "changed")
+        cells.append((judged.workload, row.live.pods, *_columns(row.limits), judged.outcome or "ok", ",".join(reasons)))
+    header, *lines = page.table(("WORKLOAD", "PODS", "GONE", "WOULD GO", "STAY", "RESULT", "REASONS"), cells)
+    yield header
+    for line, row in zip(lines, shown, strict=True):
+        yield line
+        for each in row.preview.findings:
+            if details or not (each.reason.blocker or each.outcome == "changed"):
+                yield from page.finding(each)
+        for sentence in row.told:
+            yield from page.wrap(sentence, "    ", "      ")
+
+
+def _next_steps(scan: ClusterScan, page: Page) -> Iterator[str]:
+    """Commands stand alone on their lines, so that any of them can be pasted."""
+    if scan.is_policy_unknown:
+        return
+    namespaces = scan.namespaces
+    where = ["-A"] if len(namespaces) > 1 else ["-n", *namespaces]
+    if any(row.limits.stay for row in scan.rows if row.preview.outcome != "exempt"):
+        yield from ("", "To see what would free more:", command_line("qosgate", "plan", *where, *scan.cluster_options))
+    waiting = [row for row in scan.rows if row.unpatched and row.preview.allowed]
+    regaining = [row for row in scan.rows if row.patched and row.preview.allowed and _gets_a_limit_back(row)]
+    for title, rows in (
+        ("To patch the running pods of workloads that are enforced:", [row for row in waiting if _is_enforced(row)]),
+        ("To give patched pods the limits that their next pods will have:", regaining),
+    ):
+        if commands := list(filter(None, (_restart(scan, row) for row in rows))):
+            yield from ("", *page.wrap(title), *(f"  {each}" for each in commands))
+    if any(not _is_enforced(row) for row in waiting):
+        start = command_line("qosgate", "rollout", "start", *where, *scan.cluster_options)
+        yield from ("", *page.wrap("To enforce, and restart only what would change:"), start)
+
+
+def _is_enforced(row: ScannedWorkload) -> bool:
     return row.preview.decision.mode == "enforce"
 
 
-def _restart(row: ScannedWorkload, kubectl: Sequence[str]) -> str:
+def _gets_a_limit_back(row: ScannedWorkload) -> bool:
+    return not _is_enforced(row) or any(each.reason is Reason.DIFFERS for each in row.preview.findings)
+
+
+def _restart(scan: ClusterScan, row: ScannedWorkload) -> str | None:
+    """None where there is no such command, or the new pods would be denied."""
     workload = row.preview.workload
-    if workload.kind not in _RESTARTABLE:
-        return f"# {workload} has no rolling restart, so this applies to its next pods."
-    return shlex.join(
-        [*kubectl, "-n", workload.namespace, "rollout", "restart", f"{workload.kind.lower()}/{workload.name}"]
-    )
+    if workload.kind not in _RESTARTABLE or (_is_enforced(row) and not row.preview.allowed):
+        return None
+    target = f"{workload.kind.lower()}/{workload.name}"
+    return command_line(
+        "kubectl", *scan.cluster_options, "-n", workload.namespace, "rollout", "restart", target
+    ).strip()

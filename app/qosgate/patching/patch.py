@@ -9,6 +9,7 @@ from typing import Any
 
 from qosgate.engine.decision import Decision
 from qosgate.engine.quota_file import ANNOTATION_BYTES
+from qosgate.engine.reasons import Reason
 from qosgate.kube.pod import Pod, has_room_for_annotations
 from qosgate.kube.quantity import Quantity
 from qosgate.memo import Memo
@@ -20,6 +21,8 @@ from qosgate.patching.waiting import edit_for_a_second_call, is_removal
 
 Patch = list[dict[str, Any]]
 
+# Even an annotation could get such a pod refused, or recreated.
+_UNTOUCHED = (Reason.REFUSED, Reason.OWNER, Reason.CLUSTER_UNKNOWN, Reason.CONFLICT)
 _POINTERS = Memo[Path, str](
     lambda path: "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 )
@@ -32,15 +35,19 @@ def creation_patch(
 
     `defaults` are the CPU limits that LimitRanges fill in.
     """
-    if not decision.changes:
+    changes, kept = decision.changes, _reasons_to_record(decision)
+    if not (changes or kept):
         return []
-    changes, record = decision.changes, read_record(pod)
+    record = read_record(pod)
     if record is not None and authors_claims:
         # A submitted record is about some other pod. It is replaced and disowned, so that later calls know ours.
         changes, record = (*changes, *refreshed_variables(decision, record)), None
+    elif record is not None and not changes and record.kept == kept:
+        return []
     nudge = edit_for_a_second_call(pod, changes, defaults) if defaults and record is None else None
     record = record or Record(1)
     record.add(changes)
+    record.kept = kept
     recorded = {RECORD_ANNOTATION: record.text()}
     if has_room_for_annotations(pod.metadata.annotations | recorded, ANNOTATION_BYTES * pod.spec.container_count):
         edits = pod_edits(pod, [each for each in changes if not is_removal(each)] if nudge else changes, recorded)
@@ -50,10 +57,20 @@ def creation_patch(
         return []  # With no record, the second call would take the default for the author's limit.
     else:
         edits = pod_edits(pod, changes)
-    if pod.status is not None and pod.status.qos_class:
+    if changes and pod.status is not None and pod.status.qos_class:
         # The server stores a submitted class unchecked, and works it out only if there is none.
         edits.append(("remove", ("status", "qosClass"), None))
     return json_patch(edits)
+
+
+def _reasons_to_record(decision: Decision) -> dict[str, list[str]]:
+    reasons: dict[str, list[str]] = {}
+    for each in decision.remarks:
+        if each.reason in _UNTOUCHED and not decision.changes:
+            return {}
+        if each.rule == "cpuLimit" and each.outcome in ("kept", "exempt"):
+            reasons.setdefault(each.container or "", []).append(each.reason.code)
+    return reasons
 
 
 def json_patch(edits: Iterable[Edit]) -> Patch:

@@ -1,4 +1,4 @@
-"""The annotation qosgate.io/changes: what a pod held before it was patched.
+"""The annotation qosgate.io/changes: what a pod held before it was patched, and why a limit stayed.
 
 Anybody can write or erase it, so it is read defensively, and it explains but never grants.
 It holds none of a team's env values, since annotations travel to logs and metrics where env does not.
@@ -47,6 +47,12 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     version: Literal[1]
     containers: dict[str, BlockRecord] = {}
     pod: BlockRecord | None = None
+    kept: dict[str, list[str]] = {}
+    """Why a container keeps its CPU limit. The pod's own limit is under the name ""."""
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.containers or self.pod)
 
     def entry(self, block: Block) -> BlockRecord | None:
         return self.containers.get(block.container.name) if block.container else self.pod
@@ -71,6 +77,11 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         entries: dict[str | None, BlockRecord | None] = {None: self.pod}
         entries.update(self.containers.items())
         return {name: limit for name, entry in entries.items() if entry and (limit := entry.limits.get(CPU))}
+
+    def summary(self) -> str:
+        removed = [f"{name or 'the pod'} had a CPU limit of {limit}" for name, limit in self.cpu_limits().items()]
+        kept = [f"{name or 'the pod'} keeps its CPU limit for {' and '.join(why)}" for name, why in self.kept.items()]
+        return "; ".join(removed + kept)
 
     def text(self) -> str:
         return _ENCODER.encode(self).decode()

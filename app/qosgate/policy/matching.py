@@ -121,7 +121,7 @@ class Policy:
             return tuple(
                 index
                 for index, entry in enumerate(entries)
-                if _selects(entry.match.namespace_selector, namespace_labels)
+                if selects(entry.match.namespace_selector, namespace_labels)
                 and _matches_pod(entry.match, namespace, pod_labels, priority_class)
             )
 
@@ -169,7 +169,7 @@ def _telling(labels: Mapping[str, str], named: dict[str, set[str]]) -> _Labels:
 def _matches_pod(match: Match, namespace: str, labels: Mapping[str, str], priority_class: str) -> bool:
     """Every key but `namespaceSelector`."""
     return (
-        _selects(match.pod_selector, labels)
+        selects(match.pod_selector, labels)
         and (match.priority_classes is None or priority_class in match.priority_classes)
         and _globs(match.namespaces, namespace)
     )
@@ -179,7 +179,7 @@ def _globs(globs: list[str] | None, text: str) -> bool:
     return globs is None or any(fnmatchcase(text, glob) for glob in globs)
 
 
-def _selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:
+def selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:
     if selector is None:
         return True
     if not selector.match_labels.items() <= labels.items():

@@ -1,31 +1,42 @@
-"""A cluster's pods, judged one at a time and folded into workloads."""
+"""A cluster's workloads, each judged by its next pod and compared with those that run."""
 
-import dataclasses
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from msgspec.structs import replace
-
+from qosgate.engine.changes import ResourceChange
 from qosgate.engine.decision import Decision
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Facts, Snapshot
-from qosgate.engine.findings import Finding
+from qosgate.engine.findings import Finding, finding
 from qosgate.engine.reasons import Reason
-from qosgate.kube.pod import Container, Metadata, Pod, PodSpec
-from qosgate.kube.workloads import Workload
-from qosgate.patching.record import read_record
-from qosgate.patching.undo import as_submitted
+from qosgate.kube.pod import CPU
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Mode
-from qosgate.preview.remedies import Remedies, limits_left
-from qosgate.preview.workload import GRAVEST_FIRST, Preview, gravest, preview
+from qosgate.preview.census import LiveWorkload, Running
+from qosgate.preview.workload import Preview, preview
+
+
+@dataclass(slots=True)
+class LimitCount:
+    """CPU limits, one for each container of each pod. A workload with no pod counts as having one."""
+
+    gone: int = 0
+    would_go: int = 0
+    stay: int = 0
+
+    def __add__(self, other: "LimitCount") -> "LimitCount":
+        return LimitCount(self.gone + other.gone, self.would_go + other.would_go, self.stay + other.stay)
+
+    @property
+    def total(self) -> int:
+        return self.gone + self.would_go + self.stay
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """What another policy would do differently to a pod that is submitted anew."""
+    """What another policy would do differently to the next pod."""
 
     modes: tuple[Mode, Mode]
     allowed: tuple[bool, bool]
@@ -35,113 +46,148 @@ class Difference:
 
 @dataclass(slots=True)
 class ScannedWorkload:
+    live: LiveWorkload
     preview: Preview
-    """In outline, of the pod that fares worst, with the findings of all."""
-    pods: int = 0
-    patched: int = 0
-    unpatched: int = 0
-    """Pods that enforcing would change."""
     difference: Difference | None = None
+    told: list[str] = field(default_factory=list)
+    """What the installed webhook has said of its newest pod."""
+
+    @property
+    def patched(self) -> int:
+        return sum(pods for running, pods in self.live.running.items() if running.is_patched)
+
+    @property
+    def unpatched(self) -> int:
+        """The running pods that lack a change which enforcing makes to the next."""
+        return sum(pods for each, pods in self.live.running.items() if _lacks_a_change(each, self.preview.decision))
+
+    @property
+    def limits(self) -> LimitCount:
+        return count_limits(self.live, self.preview.decision)
+
+    @property
+    def blockers(self) -> set[str]:
+        """What stands in the way of enforcing."""
+        return {
+            each.reason.blocker or f"denials by {each.rule}"
+            for each in self.preview.findings
+            if each.reason.blocker or each.outcome == "denied"
+        }
 
 
 @dataclass(slots=True)
 class NamespaceTotals:
-    workloads: int = 0
+    rows: list[ScannedWorkload] = field(default_factory=list)
     qos_before: Counter[str] = field(default_factory=Counter)
     qos_after: Counter[str] = field(default_factory=Counter)
-    limits_removed: int = 0
-    limits_kept: int = 0
-
-
-class ClusterScan:
-    def __init__(self, policy: Policy, snapshot: Snapshot, now: datetime, against: Policy | None = None) -> None:
-        self.policy = policy
-        self.snapshot = snapshot
-        self.now = now
-        self.against = against
-        self.namespaces: dict[str, NamespaceTotals] = {}
-        self.remedies: Counter[str] = Counter()
-        """Each change that would let more limits go, and how many."""
-        self._rows: dict[tuple[str, str, str], ScannedWorkload] = {}
-        self._remedies = Remedies(policy, now)
 
     @property
-    def rows(self) -> list[ScannedWorkload]:
-        return [row for _, row in sorted(self._rows.items())]
+    def limits(self) -> LimitCount:
+        return sum((row.limits for row in self.rows), LimitCount())
 
-    def add(self, workload: Workload) -> None:
-        """`workload` stands for one of its pods here."""
-        pod, facts = workload.pod, self.snapshot.facts(workload.namespace)
-        judged = preview(workload, self.policy, facts, self.now, stored=True)
-        totals = self.namespaces.setdefault(workload.namespace, NamespaceTotals())
-        key = workload.namespace, workload.kind, workload.name
-        if (row := self._rows.get(key)) is None:
-            row = self._rows[key] = ScannedWorkload(_outline(judged))
-            totals.workloads += 1
-        else:
-            row.preview = _merged(row.preview, _outline(judged))
-        record = read_record(pod)
-        row.pods += 1
-        row.patched += record is not None
-        row.unpatched += bool(judged.decision.changes)
-        totals.qos_before[judged.decision.qos_before] += 1
-        totals.qos_after[judged.decision.qos_after] += 1
-        totals.limits_removed += sum(finding.reason is Reason.REMOVED for finding in judged.findings)
-        totals.limits_kept += limits_left(judged.decision)
-        self.remedies.update(dict(self._remedies.for_pod(pod, judged.decision, facts)))
-        if self.against is not None and row.difference is None:
-            row.difference = self._compare(as_submitted(pod, record) if record else pod, self.against, facts)
+    @property
+    def blockers(self) -> Counter[str]:
+        """With the number of workloads that each holds."""
+        return Counter(each for row in self.rows for each in row.blockers)
 
-    def blockers(self) -> dict[str, Counter[str]]:
-        """By namespace: what stands in the way of enforcing, and for how many workloads."""
-        found: dict[str, Counter[str]] = {name: Counter() for name in self.namespaces}
-        for row in self._rows.values():
-            found[row.preview.workload.namespace].update(set(_blockers(row.preview.findings)))
-        return found
 
-    def _compare(self, pod: Pod, against: Policy, facts: Facts) -> Difference | None:
-        old, new = (evaluate(pod, policy, facts, self.now) for policy in (self.policy, against))
+@dataclass
+class ClusterScan:
+    policy: Policy
+    snapshot: Snapshot
+    now: datetime
+    rows: list[ScannedWorkload] = field(default_factory=list)
+    against: Policy | None = None
+    is_policy_unknown: bool = False
+    """The installed one could not be read, so `policy` is only the default."""
+    idle_exemptions: list[str] = field(default_factory=list)
+    cluster_options: list[str] = field(default_factory=list)
+    """With these, a printed command reaches the same cluster."""
+
+    def judge(self, workloads: Iterable[LiveWorkload]) -> None:
+        for live in workloads:
+            facts = self.snapshot.facts(live.workload.namespace)
+            row = ScannedWorkload(live, preview(live.workload, self.policy, facts, self.now))
+            row.preview.findings += _differences(live, row.preview.decision)
+            if self.against is not None:
+                row.difference = self._compare(row.preview, self.against, facts)
+            self.rows.append(row)
+
+    @property
+    def namespaces(self) -> dict[str, NamespaceTotals]:
+        totals: dict[str, NamespaceTotals] = {}
+        for row in self.rows:
+            own = totals.setdefault(row.preview.workload.namespace, NamespaceTotals())
+            own.rows.append(row)
+            for running, pods in row.live.running.items():
+                own.qos_before[running.qos] += pods
+                own.qos_after[row.preview.decision.qos_after] += pods
+        return totals
+
+    def exemptions_matching_nothing(self) -> list[str]:
+        used = set()
+        for row in self.rows:
+            policy = row.preview.decision.policy
+            used |= {each.name for each in policy.expired + policy.exemptions if not each.match.picks_containers}
+            containers = [block.container for block in row.preview.decision.before if block.container]
+            picking = {
+                self.policy.exemptions[i].name
+                for each in containers
+                for i in self.policy.picking[each.name, each.image]
+            }
+            used |= picking & {each.name for each in policy.expired + policy.exemptions}
+        return [each.name for each in self.policy.exemptions if each.name not in used]
+
+    def _compare(self, judged: Preview, against: Policy, facts: Facts) -> Difference | None:
+        old, new = judged.decision, evaluate(judged.workload.pod, against, facts, self.now)
         before, after = _effects(old), _effects(new)
         if before.keys() == after.keys() and (old.mode == new.mode or not after):
             return None
         return Difference(
             (old.mode, new.mode),
             (not old.denials, not new.denials),
-            [finding for finding in before if finding not in after],
-            [finding for finding in after if finding not in before or old.mode != new.mode],
+            [each for each in before if each not in after],
+            [each for each in after if each not in before or old.mode != new.mode],
         )
+
+
+def count_limits(live: LiveWorkload, decision: Decision) -> LimitCount:
+    staying = [block.name for block in decision.after if block.limits.get(CPU)]
+    going = {block.name for block in decision.before if block.limits.get(CPU)}.difference(staying)
+    pods = max(live.pods, 1)
+    gone = sum(
+        number * len(going - {name for (name, *rest), _ in running.values if rest == ["limits", CPU]})
+        for running, number in live.running.items()
+    )
+    return LimitCount(gone, pods * len(going) - gone, pods * len(staying))
+
+
+def _lacks_a_change(running: Running, decision: Decision) -> bool:
+    values = dict(running.values)
+    for change in decision.changes:
+        if isinstance(change, ResourceChange) and change.rule:
+            value = values.get((change.block.name, change.section, change.resource))
+            if (value is not None) if change.new is None else (value is None or value == change.old):
+                return True
+    return False
+
+
+def _differences(live: LiveWorkload, decision: Decision) -> Iterator[Finding]:
+    """Where running pods have another CPU limit than the next, and not merely because it would be removed."""
+    others = Counter[tuple[int, str]]()
+    for running, pods in live.running.items():
+        values = dict(running.values)
+        names = {name for name, _, _ in values}
+        for index, (before, after) in enumerate(zip(decision.before, decision.after, strict=True)):
+            limit = values.get((before.name, "limits", CPU))
+            if before.name in names and limit not in (before.limits.get(CPU), after.limits.get(CPU)):
+                others[index, f"a CPU limit of {limit}" if limit else "no CPU limit"] += pods
+    for (index, now), pods in others.items():
+        block = decision.before[index]
+        asked = f"a limit of {block.limits[CPU]}" if CPU in block.limits else "none"
+        particulars = {"now": now, "pods": f"{pods:,} of {live.pods:,}", "next": asked}
+        yield finding("pod", "warned", block, Reason.DIFFERS.explain(**particulars))
 
 
 def _effects(decision: Decision) -> dict[Finding, None]:
-    return dict.fromkeys(finding for finding in decision.findings if finding.outcome != "exempt")
-
-
-def _outline(judged: Preview) -> Preview:
-    """Only the pod's name and resources, and none of the changes: a large cluster has ten thousand of these."""
-
-    def sizes(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(
-            Container(each.name, resources=each.resources, restart_policy=each.restart_policy) for each in containers
-        )
-
-    pod = judged.workload.pod
-    spec = PodSpec(sizes(pod.spec.containers), sizes(pod.spec.init_containers), pod.spec.resources)
-    workload = dataclasses.replace(judged.workload, pod=Pod(Metadata(pod.metadata.name), spec))
-    return Preview(
-        workload,
-        replace(judged.decision, before=(), after=(), changes=(), remarks=judged.decision.findings),
-        judged.findings,
-    )
-
-
-def _merged(one: Preview, other: Preview) -> Preview:
-    worse = min(one, other, key=lambda each: [*GRAVEST_FIRST, None].index(gravest(each.decision.findings)))
-    return Preview(worse.workload, worse.decision, list(dict.fromkeys([*one.findings, *other.findings])))
-
-
-def _blockers(findings: Iterable[Finding]) -> Iterable[str]:
-    for finding in findings:
-        if finding.reason.blocker:
-            yield finding.reason.blocker
-        elif finding.outcome == "denied":
-            yield f"denials by {finding.rule}"
+    return dict.fromkeys(each for each in decision.findings if each.outcome != "exempt")

@@ -8,8 +8,10 @@ import msgspec
 import structlog
 
 from qosgate.cluster.cache import ClusterCache
+from qosgate.cluster.pod_events import pod_event
 from qosgate.engine.facts import empty_namespace
 from qosgate.kube.workloads import workload_of
+from qosgate.server.events import EventSender
 from qosgate.server.metrics import Metrics
 from qosgate.server.policy_store import PolicyStore
 from qosgate.webhook.answer import Answer
@@ -21,7 +23,10 @@ log = structlog.get_logger()
 
 
 class Admission:
-    def __init__(self, policies: PolicyStore, cluster: ClusterCache | None, metrics: Metrics) -> None:
+    def __init__(
+        self, policies: PolicyStore, cluster: ClusterCache | None, metrics: Metrics, events: EventSender | None
+    ) -> None:
+        self._events = events
         self._policies = policies
         self._cluster = cluster
         self._metrics = metrics
@@ -62,5 +67,10 @@ class Admission:
             overrides=[override.name for override in decision.policy.overrides],
             findings=msgspec.Raw(report.findings_json),
         )
-        if not request.dry_run:
-            self._metrics.count_decision(context.facts.namespace, decision, is_new_pod=request.operation == "CREATE")
+        if request.dry_run:
+            return
+        is_new_pod = request.operation == "CREATE"
+        self._metrics.count_decision(context.facts.namespace, decision, is_new_pod=is_new_pod)
+        # A denied pod never exists, and its controller or its author is told instead.
+        if self._events and is_new_pod and answer.allowed and decision.findings and self._events.has_room():
+            self._events.put(pod_event(context.facts.namespace, metadata, decision, context.now))

@@ -22,6 +22,7 @@ from qosgate.cluster.watch import Watch
 from qosgate.server.admission import Admission
 from qosgate.server.app import create_app
 from qosgate.server.certificates import CertificateKeeper
+from qosgate.server.events import EventSender
 from qosgate.server.files import follow
 from qosgate.server.logs import LogWriter
 from qosgate.server.metrics import Metrics
@@ -57,6 +58,7 @@ class ServerOptions:
     stale_after: float
     own_pod: tuple[str, str] | None
     """Its namespace and name, if nodes are to be probed."""
+    pod_events: bool = False
 
 
 class Server:
@@ -70,8 +72,10 @@ class Server:
         self._keeper: CertificateKeeper | None = None
         self._watches: list[Watch[Any]] = list(self._cluster.watches) if self._cluster else []
         self._metrics = Metrics(self._cluster.knows if self._cluster else lambda _: True)
+        self._events = EventSender() if options.pod_events else None
         self._expose_state()
-        app = create_app(Admission(self._policies, self._cluster, self._metrics).answer, self._metrics, self._unready)
+        admission = Admission(self._policies, self._cluster, self._metrics, self._events)
+        app = create_app(admission.answer, self._metrics, self._unready)
         self.http = uvicorn.Server(
             uvicorn.Config(
                 app,
@@ -138,6 +142,8 @@ class Server:
             loops.append(follow([policy], lambda: self._policies.load_file(policy)))
         else:
             self._watches.append(self._policies.watch_configmap(*policy))
+        if client is not None and self._events:
+            loops.append(self._events.run(client))
         if client is not None and self._nodes and self._options.own_pod:
             loops.append(Prober(self._nodes, self._options.own_pod).run(client))
         if client is not None and self._cluster is not None:
@@ -216,5 +222,10 @@ class Server:
             "certificate_upkeep_failing",
             "1 while the self-managed Secret or the caBundle cannot be kept up.",
             lambda: {(): self._keeper.is_failing} if self._keeper else {},
+        )
+        expose(
+            "events_dropped_total",
+            "Pods' Events lost to a full queue or a failed call.",
+            lambda: {(): self._events.dropped} if self._events else {},
         )
         expose("log_lines_dropped_total", "Log lines lost to a blocked stdout.", lambda: {(): self._logs.dropped})

@@ -50,7 +50,8 @@ class Prober:
                 if kind not in probes:
                     await self._create(client, kinds[kind])
                 elif kind not in kinds or _is_due_for_retry(probes[kind]):
-                    await self._delete(client, probes[kind])
+                    metadata = probes[kind].metadata
+                    await client.delete(replace(self._own_pod, name=metadata.name), metadata.uid)
             except ClusterError as error:
                 # A conflict only means that another replica took the same step first.
                 if error.status != HTTPStatus.CONFLICT:
@@ -64,15 +65,6 @@ class Prober:
         pod = probe_pod(node, self._own_manifest)
         await client.call("create", replace(self._own_pod, name=""), pod)
         log.info("probe created", pod=pod["metadata"]["name"], node=node.metadata.name)
-
-    async def _delete(self, client: Client, probe: Probe) -> None:
-        # By its UID, since another replica may have replaced it already.
-        options = {"preconditions": {"uid": probe.metadata.uid}}
-        try:
-            await client.call("delete", replace(self._own_pod, name=probe.metadata.name), options)
-        except ClusterError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
 
 
 def _is_due_for_retry(probe: Probe) -> bool:

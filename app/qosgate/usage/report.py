@@ -8,6 +8,7 @@ from qosgate.kube.node import Node
 from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
 from qosgate.preview.scan import ClusterScan
+from qosgate.preview.workload import GRAVEST_FIRST, Preview, gravest, preview
 from qosgate.usage.autoscaling import Outlook, outlook
 from qosgate.usage.capacity import Capacity, capacity
 from qosgate.usage.containers import ContainerUsage, WorkloadUsage, workload_usage
@@ -48,13 +49,15 @@ def build_report(
 ) -> Report:
     """`histories` holds the window's, if there is a Prometheus, and then the one that it is compared to."""
     history, earlier, *_ = (*histories, None, None)
-    members = defaultdict(list)
+    members, previews = defaultdict(list), dict[str, Preview]()
     for workload, pod in pods:
+        # Usage is held against what runs, so here a workload is judged by the pod that fares worst.
+        judged = preview(workload, scan.policy, scan.snapshot.facts(workload.namespace), scan.now, stored=True)
+        previews[str(workload)] = min(previews.get(str(workload), judged), judged, key=_gravity)
         if not pod.waits_for_a_node:  # Until then it holds nothing and uses nothing.
             members[str(workload)].append(pod)
-    usages = [
-        workload_usage(row.preview, members[str(row.preview.workload)], history, earlier, sizing) for row in scan.rows
-    ]
+    names = [str(row.preview.workload) for row in scan.rows]
+    usages = [workload_usage(previews[name], members[name], history, earlier, sizing) for name in names]
     outlooks = [
         outlook(autoscaler, usage)
         for usage in usages
@@ -68,3 +71,7 @@ def build_report(
         problems.append("There are no cAdvisor series for these pods. Check the window, the URL and the selector.")
     windows = [each.window if each else None for each in (history, earlier)]
     return Report(scan, windows[0], windows[1], sizing, usages, outlooks, totals, saving, problems)
+
+
+def _gravity(judged: Preview) -> int:
+    return [*GRAVEST_FIRST, None].index(gravest(judged.decision.findings))

@@ -11,6 +11,7 @@ from qosgate.kube.pod import CPU
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.patch import creation_patch, json_patch
 from qosgate.patching.record import RECORD_ANNOTATION, read_record
+from qosgate.patching.trials import TRIAL_ANNOTATION, trial_edits
 from qosgate.webhook.answer import patched, warnings
 from qosgate.webhook.deciding import decide
 from qosgate.webhook.handler import Context, Report, Result, allow
@@ -23,10 +24,12 @@ _MOST_CONTAINERS = 10_000
 def mutate_pod(review: Review, context: Context) -> Result:
     if review.pod.spec.container_count > _MOST_CONTAINERS:
         return allow(review, context)
+    if review.request.dry_run and TRIAL_ANNOTATION in review.pod.metadata.annotations and not review.is_resize:
+        return Result(patched(review.request.uid, json_patch(trial_edits(review.pod))))
     decision = decide(review, context, final=False)
     if review.is_resize:
         return _patch_resize(review, context, decision)
-    if decision.mode != "enforce" or not decision.changes:
+    if decision.mode != "enforce":
         return allow(review, context)
     limit_ranges = context.facts.limit_ranges.value
     defaults = default_limits(CPU, limit_ranges) if limit_ranges else ()

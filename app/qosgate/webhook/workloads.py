@@ -1,6 +1,7 @@
 """workloads.qosgate.io: a warning about a controller's pod reaches nobody, so the workload's author gets it."""
 
 import msgspec
+from msgspec.structs import replace
 
 from qosgate.engine.evaluate import evaluate
 from qosgate.kube.workloads import pod_of
@@ -8,6 +9,7 @@ from qosgate.webhook.answer import Answer, warnings
 from qosgate.webhook.handler import Context, Result, allow
 from qosgate.webhook.review import Review, WholeSpec
 
+_SIDECARS = "If another webhook injects a sidecar that is not Guaranteed, neither is the pod, and the limit goes."
 _ALREADY_WARNED = ("Deployment.apps", "CronJob.batch")
 
 
@@ -23,5 +25,9 @@ def warn_about_workload(review: Review, context: Context) -> Result:
     decision = evaluate(pod, context.policy, context.facts, context.now)
     if decision.mode == "audit":
         return allow(review, context)
-    lines = warnings(decision.findings, enforced=decision.mode == "enforce", subject=", for its pods")
+    findings = [
+        replace(each, message=f"{each.message} {_SIDECARS}") if each.reason.code == "guaranteed" else each
+        for each in decision.findings
+    ]
+    lines = warnings(findings, enforced=decision.mode == "enforce", subject=", for its pods")
     return Result(Answer(review.request.uid, allowed=True, warnings=lines))

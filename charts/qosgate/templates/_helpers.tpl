@@ -75,14 +75,18 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end -}}
 
+{{- define "qosgate.policyText" -}}
+{{- .Values.policyFile | default (printf "%s\n" (toYaml (.Values.policy | default dict))) -}}
+{{- end -}}
+
 {{/* The release's own namespace is among them, so that qosgate can always come back. */}}
 {{- define "qosgate.excludedNamespaces" -}}
-{{- $listed := (.Values.policy | default dict).excludedNamespaces -}}
+{{- $listed := (include "qosgate.policyText" . | fromYaml).excludedNamespaces -}}
 {{- if kindIs "invalid" $listed }}{{ $listed = list "kube-system" "kube-node-lease" }}{{ end -}}
 {{- append $listed .Release.Namespace | uniq | toJson -}}
 {{- end -}}
 
-{{/* Unset counts as on, as it is under `helm upgrade --reuse-values` from a release without the value. */}}
-{{- define "qosgate.probesNodes" -}}
-{{- if ne (toString .Values.probeNodes) "false" }}true{{ end -}}
+{{/* Takes a value that is on by default. Under `helm upgrade --reuse-values`, a new one is unset. */}}
+{{- define "qosgate.isOn" -}}
+{{- if ne (toString .) "false" }}true{{ end -}}
 {{- end -}}

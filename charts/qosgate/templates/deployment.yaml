@@ -61,8 +61,11 @@ spec:
             - --port={{ .Values.port }}
             - --metrics-port={{ .Values.metricsPort }}
             - --drain={{ .Values.drainSeconds }}
-            {{- if include "qosgate.probesNodes" . }}
+            {{- if include "qosgate.isOn" .Values.probeNodes }}
             - --probe-nodes={{ .Release.Namespace }}/$(POD_NAME)
+            {{- end }}
+            {{- if include "qosgate.isOn" .Values.podEvents }}
+            - --pod-events
             {{- end }}
             {{- if $selfManaged }}
             - --tls-secret={{ .Release.Namespace }}/{{ include "qosgate.secretName" . }}

@@ -1,5 +1,6 @@
 {{- $name := printf "%s-policy" (include "qosgate.name" .) }}
-{{- $text := printf "%s\n" (toYaml (.Values.policy | default dict)) }}
+{{- $text := include "qosgate.policyText" . }}
+{{- with (fromYaml $text).Error }}{{ fail (printf "policyFile is not valid YAML: %s" .) }}{{ end }}
 {{- $rendered := sha256sum $text }}
 {{- $live := lookup "v1" "ConfigMap" .Release.Namespace $name }}
 
@@ -15,9 +16,11 @@
   {{- end }}
   {{- $edit := printf "edit-%s" (sha256sum $liveText | trunc 8) }}
   {{- if deepEqual (fromYaml $liveText) (fromYaml $successor) }}
-    {{- $text = $liveText }}
-    {{- /* Comments are not in the values, so they remain a hand edit. */}}
-    {{- $rendered = ternary . (sha256sum $text) (contains "#" $text) }}
+    {{- /* Comments that are not in the values remain a hand edit. */}}
+    {{- if and (ne . (sha256sum $liveText)) (ne $liveText $text) }}
+      {{- $text = $liveText }}
+      {{- $rendered = ternary . (sha256sum $text) (contains "#" $text) }}
+    {{- end }}
   {{- else if and (ne . (sha256sum $liveText)) (ne $.Values.discardPolicyEdit $edit) }}
     {{- fail (printf "ConfigMap %s was edited by hand, and this upgrade would undo that. Copy the edit into your values, or into a ConfigMap that you name in existingConfigMap, or drop it with --set discardPolicyEdit=%s (and, in Helm 4, --force-conflicts)." $name $edit) }}
   {{- end }}
@@ -30,5 +33,6 @@ metadata:
   {{- include "qosgate.metadata" (list . $name) | nindent 2 }}
   annotations:
     qosgate.io/rendered-sha256: {{ quote $rendered }}
+    qosgate.io/value: {{ if .Values.policyFile }}policyFile{{ else }}policy{{ end }}
 {{ toYaml (dict "data" (dict "policy.yaml" $text)) }}
 {{- end }}

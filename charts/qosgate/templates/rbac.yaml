@@ -18,10 +18,15 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
-  {{- if include "qosgate.probesNodes" . }}
+  {{- if include "qosgate.isOn" .Values.probeNodes }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  {{- end }}
+  {{- if include "qosgate.isOn" .Values.podEvents }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   {{- end }}
   {{- if $selfManaged }}
   - apiGroups: [admissionregistration.k8s.io]
@@ -49,7 +54,7 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ include "qosgate.configMapName" . | quote }}]
     verbs: [list, watch]
-  {{- if include "qosgate.probesNodes" . }}
+  {{- if include "qosgate.isOn" .Values.probeNodes }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, delete]

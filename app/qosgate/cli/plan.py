@@ -1,0 +1,39 @@
+"""qosgate plan"""
+
+from typing import Annotated, Literal
+
+import typer
+
+from qosgate.cli import options
+from qosgate.cli.terminal import note, print_json, print_lines, terminal_width
+
+
+def plan(
+    namespace: options.OneNamespace = None,
+    all_namespaces: options.AllNamespaces = False,
+    policy: options.PolicyFile = None,
+    policy_configmap: options.PolicyConfigMap = None,
+    output: Annotated[
+        Literal["text", "json", "yaml"], typer.Option("--output", "-o", help="yaml is the edited objects.")
+    ] = "text",
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Show what holds CPU limits in each namespace, and the edits that free them. It changes nothing."""
+    from qosgate.commands.plan import plan
+    from qosgate.formats.yaml import dump
+    from qosgate.output.plan import plan_json, plan_text
+    from qosgate.output.terminal import Page
+
+    inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
+    result = plan(inputs, all_namespaces=all_namespaces)
+    if output == "json":
+        print_json(plan_json(result.namespaces))
+    elif output == "yaml":
+        typer.echo("".join(f"---\n{dump(each)}" for each in result.manifests), nl=False)
+        if not result.manifests:
+            note("There is nothing to edit.")
+    else:
+        given = {"--namespace": namespace, "--policy": policy, "--policy-configmap": policy_configmap}
+        same = ["-A"] * all_namespaces + [f"{name}={value}" for name, value in given.items() if value]
+        print_lines(plan_text(result.namespaces, same, result.scan.cluster_options, Page(terminal_width())))

@@ -1,0 +1,51 @@
+"""Finds the chart's Deployment, whose options say where the policy and the probes are."""
+
+from typing import Any, NamedTuple
+
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.nodes import NODES
+from qosgate.cluster.probes import Probe, probes_in
+from qosgate.cluster.reading import read_if_allowed
+from qosgate.engine.fleet import Fleet
+from qosgate.kube.node import Node
+
+_USUAL_NAMESPACE = "qosgate"
+
+
+class Installation(NamedTuple):
+    configmap: tuple[str, str] | None = None
+    probe_namespace: str | None = None
+    is_hidden: bool = False
+    """There may be one that the user is not allowed to see, or there are several."""
+
+
+async def find_installation(client: Client) -> Installation:
+    async def deployments(namespace: str) -> list[dict[str, Any]] | None:
+        target = Collection("apps/v1", "deployments", namespace, label_selector="app.kubernetes.io/name=qosgate")
+        return await read_if_allowed(client, target, dict[str, Any])
+
+    everywhere = await deployments("")
+    found = everywhere if everywhere is not None else await deployments(_USUAL_NAMESPACE) or []
+
+    def option(prefix: str) -> tuple[str, str] | None:
+        values = {
+            argument.removeprefix(prefix)
+            for manifest in found
+            for container in manifest["spec"]["template"]["spec"]["containers"]
+            for argument in container.get("args", ())
+            if argument.startswith(prefix)
+        }
+        return values.pop().partition("/")[::2] if len(values) == 1 else None
+
+    configmap, own_pod = option("--policy-configmap="), option("--probe-nodes=")
+    is_hidden = configmap is None and (everywhere is None or len(found) > 1)
+    return Installation(configmap, own_pod[0] if own_pod else None, is_hidden)
+
+
+async def read_fleet(client: Client, installation: Installation) -> Fleet | None:
+    """The nodes as the installed webhook sees them. None if it does not probe, or if the user may not look."""
+    if installation.probe_namespace is None:
+        return None
+    probes = await read_if_allowed(client, probes_in(installation.probe_namespace), Probe)
+    nodes = await read_if_allowed(client, NODES, Node)
+    return None if probes is None or nodes is None else Fleet(nodes, {each.kind: each.proof() for each in probes})

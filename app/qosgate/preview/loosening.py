@@ -1,0 +1,34 @@
+"""The edits that keep a LimitRange or ResourceQuota from holding CPU limits.
+
+They only loosen, so they are safe in any order and change no pod. A LimitRange's defaults stay: every pod that
+relies on one would lose its limit with no pin and no way back.
+"""
+
+from typing import Any
+
+Manifest = dict[str, Any]
+
+
+def loosen_limit_range(manifest: Manifest, *, pod_minimum: bool) -> list[str]:
+    """Edits an object as the API server stores it, with its defaults written out, and says how."""
+    dropped = []
+    for item in manifest.get("spec", {}).get("limits") or ():
+        keys = ["max", "maxLimitRequestRatio", *(["min"] if pod_minimum and item["type"] == "Pod" else [])]
+        for key in keys if item["type"] in ("Container", "Pod") else ():
+            if item.get(key, {}).pop("cpu", None) is not None:
+                dropped.append(f"{key}.cpu")
+                if not item[key]:
+                    del item[key]
+    return [f"remove {' and '.join(dict.fromkeys(dropped))}"] if dropped else []
+
+
+def loosen_quota(manifest: Manifest) -> list[str]:
+    """Requests are never above limits, so what fitted under the old figure fits under the new."""
+    hard = manifest.get("spec", {}).get("hard", {})
+    manifest.pop("status", None)
+    if (cores := hard.pop("limits.cpu", None)) is None:
+        return []
+    if hard.keys() & {"cpu", "requests.cpu"}:
+        return ["remove limits.cpu"]
+    hard["requests.cpu"] = cores
+    return ["remove limits.cpu", f"count requests.cpu up to {cores} instead"]

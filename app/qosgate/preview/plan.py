@@ -1,0 +1,203 @@
+"""What would free a namespace's limits. Every gain is tried on the engine, with all the changes that it needs."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from qosgate.engine.decision import Decision
+from qosgate.engine.evaluate import evaluate
+from qosgate.engine.facts import Fact, Facts
+from qosgate.engine.findings import Finding
+from qosgate.engine.reasons import Reason
+from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.pod import CPU, Pod, from_builtins
+from qosgate.kube.quota import Quota, telling_quotas
+from qosgate.policy.matching import Policy
+from qosgate.policy.schema import GROUP_KIND_PATTERN, Override
+from qosgate.preview.loosening import Manifest, loosen_limit_range, loosen_quota
+from qosgate.preview.scan import ClusterScan, LimitCount, ScannedWorkload, count_limits
+
+
+class Setting(NamedTuple):
+    rule: str
+    key: str
+    value: str | bool
+    cost: str
+    """What it gives up."""
+    is_list: bool = False
+
+    def __str__(self) -> str:
+        key = f"rules.{self.rule}.{self.key}"
+        return f"add {self.value} to {key}" if self.is_list else f"set {key} to {json.dumps(self.value)}"
+
+
+class ObjectEdit(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+    steps: list[str]
+    pod_minimum: bool = False
+
+    def apply(self, manifest: Manifest) -> list[str]:
+        is_quota = self.kind == "ResourceQuota"
+        return loosen_quota(manifest) if is_quota else loosen_limit_range(manifest, pod_minimum=self.pod_minimum)
+
+    def __str__(self) -> str:
+        first, *rest = self.steps
+        return ", and ".join([f"{first} from {self.kind} {self.namespace}/{self.name}", *rest])
+
+
+@dataclass
+class NamespacePlan:
+    name: str
+    facts: Facts
+    """As they would be after the edits."""
+    edits: list[ObjectEdit]
+    outcomes: list[tuple[ScannedWorkload, Decision]]
+    """Each workload, with its decision after the edits."""
+    settings: Counter[tuple[Setting, ...]] = field(default_factory=Counter)
+    """Those that free some workload's limits together, and how many more they free."""
+    objections: dict[str, Finding] = field(default_factory=dict)
+    """By workload: how another admission policy stands in the way."""
+
+    @property
+    def now(self) -> LimitCount:
+        return sum((row.limits for row, _ in self.outcomes), LimitCount())
+
+    @property
+    def then(self) -> LimitCount:
+        return sum((self._count(row, decision) for row, decision in self.outcomes), LimitCount())
+
+    def staying(self) -> Counter[tuple[str, ...]]:
+        """The limits that stay after the edits, by all of their reasons."""
+        found = Counter[tuple[str, ...]]()
+        for row, decision in self.outcomes:
+            reasons: dict[str | None, dict[str, None]] = {}
+            for each in decision.findings:
+                if each.rule == "policy" or (each.rule == "cpuLimit" and each.outcome != "changed"):
+                    reasons.setdefault(each.container, {})[each.reason.code] = None
+            fallback = tuple(reasons.get(None) or [f"cpuLimit.action is {decision.policy.rules.cpu_limit.action}"])
+            for block in decision.after:
+                if block.limits.get(CPU):
+                    found[tuple(reasons.get(block.name, ())) or fallback] += max(row.live.pods, 1)
+            found["another admission policy",] += (
+                self._count(row, decision).stay - count_limits(row.live, decision).stay
+            )
+        return +found
+
+    def _count(self, row: ScannedWorkload, decision: Decision) -> LimitCount:
+        limits, objection = count_limits(row.live, decision), self.objections.get(str(row.preview.workload))
+        is_held = objection is not None and objection.reason in (Reason.PATCH_REJECTED, Reason.PATCH_UNDONE)
+        return LimitCount(stay=limits.total) if is_held else limits
+
+
+_SETTINGS = {
+    Reason.GUARANTEED: Setting(
+        "cpuLimit",
+        "guaranteed",
+        "removeFractional",
+        "they become Burstable, and are killed sooner when memory runs out",
+    ),
+    Reason.EXCLUSIVE_CORES: Setting(
+        "cpuLimit", "guaranteed", "remove", "they become Burstable, and lose any exclusive cores"
+    ),
+    Reason.OPT_OUT: Setting("cpuLimit", "allowOptOut", False, "their teams' wish is overruled"),
+    Reason.ENV_FROM: Setting("runtimes", "envFrom", "pin", "a new variable may hide one from envFrom"),
+    Reason.UNKNOWN_RUNTIME: Setting("runtimes", "unknown", "pinAll", "they are pinned with no runtime named"),
+    Reason.ENV_READS_LIMIT: Setting("runtimes", "pin", True, "they get a mount, and literals in their env"),
+    Reason.PROGRAM_READS_LIMIT: Setting("runtimes", "pin", True, "they get a mount, and literals in their env"),
+    Reason.NODES_V1: Setting("runtimes", "cgroup", "v1", "a pod that has that mount cannot start on a cgroup v2 node"),
+    Reason.RUNTIME_CLASS_UNPROVEN: Setting("runtimes", "cgroup", "v2", "the mount is used with no proof"),
+    Reason.NO_NODE: Setting("runtimes", "cgroup", "v2", "the mount is used with no proof"),
+}
+
+
+def plan_namespaces(scan: ClusterScan) -> list[NamespacePlan]:
+    planner = _Planner(scan)
+    return [planner.plan(name, totals.rows) for name, totals in scan.namespaces.items()]
+
+
+class _Planner:
+    def __init__(self, scan: ClusterScan) -> None:
+        self._scan = scan
+        self._variants: dict[tuple[Setting, ...], Policy] = {}
+
+    def plan(self, name: str, rows: list[ScannedWorkload]) -> NamespacePlan:
+        unedited = self._unedited(name, rows)
+        reasons = {each.reason for row in rows for each in _kept(row.preview.decision)}
+        if not reasons & {Reason.QUOTA, Reason.LIMIT_RANGE, Reason.LIMIT_RANGE_TOTAL}:
+            return unedited
+        plan = self._edited(name, rows, pod_minimum=False)
+        if any(each.reason is Reason.LIMIT_RANGE_TOTAL for _, decision in plan.outcomes for each in _kept(decision)):
+            plan = self._edited(name, rows, pod_minimum=True)
+        # Nothing is loosened for no gain.
+        return (
+            plan
+            if plan.then.stay - plan.settings.total() < unedited.then.stay - unedited.settings.total()
+            else unedited
+        )
+
+    def _unedited(self, name: str, rows: list[ScannedWorkload]) -> NamespacePlan:
+        outcomes = [(row, row.preview.decision) for row in rows]
+        return self._with_settings(NamespacePlan(name, self._scan.snapshot.facts(name), [], outcomes))
+
+    def _edited(self, name: str, rows: list[ScannedWorkload], *, pod_minimum: bool) -> NamespacePlan:
+        scan, edits = self._scan, []
+
+        def loosened(kind: str, each: Any) -> Any:
+            manifest = msgspec.to_builtins(each, enc_hook=lambda quantity: quantity.text)
+            edit = ObjectEdit(kind, name, each.metadata.name, [], pod_minimum)
+            if steps := edit.apply(manifest):
+                edits.append(edit._replace(steps=steps))
+            return from_builtins(manifest, type(each))
+
+        limit_ranges = [loosened("LimitRange", each) for each in scan.snapshot.objects(LimitRange, name)]
+        quotas = [loosened("ResourceQuota", each) for each in scan.snapshot.objects(Quota, name)]
+        facts = replace(scan.snapshot.facts(name), limit_ranges=Fact(limit_ranges), quotas=Fact(telling_quotas(quotas)))
+        outcomes = [
+            (row, evaluate(row.preview.workload.pod, scan.policy, facts, scan.now))
+            if any(_kept(row.preview.decision))
+            else (row, row.preview.decision)
+            for row in rows
+        ]
+        return self._with_settings(NamespacePlan(name, facts, edits, outcomes))
+
+    def _with_settings(self, plan: NamespacePlan) -> NamespacePlan:
+        for row, decision in plan.outcomes:
+            pod = row.preview.workload.pod
+            if settings := tuple(dict.fromkeys(_settings_for(pod, decision))):
+                freer = evaluate(pod, self._variant(settings), plan.facts, self._scan.now)
+                if (gain := count_limits(row.live, decision).stay - count_limits(row.live, freer).stay) > 0:
+                    plan.settings[settings] += gain
+        return plan
+
+    def _variant(self, settings: tuple[Setting, ...]) -> Policy:
+        if settings not in self._variants:
+            document = self._scan.policy.document
+            changes = [{each.rule: {each.key: [each.value] if each.is_list else each.value}} for each in settings]
+            overrides = [*document.overrides, *(Override(rules=each) for each in changes)]
+            self._variants[settings] = Policy(document.model_copy(update={"overrides": overrides}))
+        return self._variants[settings]
+
+
+def _kept(decision: Decision) -> Iterator[Finding]:
+    return (each for each in decision.remarks if (each.rule, each.outcome) == ("cpuLimit", "kept"))
+
+
+def _settings_for(pod: Pod, decision: Decision) -> Iterator[Setting]:
+    owner = pod.metadata.controller
+    for each in _kept(decision):
+        if each.reason in _SETTINGS:
+            yield _SETTINGS[each.reason]
+        elif each.reason is Reason.OWNER and owner and re.fullmatch(GROUP_KIND_PATTERN, owner.group_kind):
+            cost = "an operator that compares its pods with its spec may recreate them for ever"
+            yield Setting("cpuLimit", "owners", owner.group_kind, cost, is_list=True)
+        elif each.reason is Reason.RUNTIME_CLASS:
+            cost = "a runtime that sizes a virtual machine by the limit makes a smaller one"
+            yield Setting("cpuLimit", "runtimeClasses", pod.spec.runtime_class_name, cost, is_list=True)

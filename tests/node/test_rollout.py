@@ -1,0 +1,84 @@
+"""qosgate rollout on a real kubelet, held to the quotas in the kernel."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from testbed.processes import eventually
+from testbed.webhook import QOSGATE
+from tests.builders import CFS_QUOTA, container, workload
+
+SLEEP = "trap exit TERM; sleep 600 & wait"
+# It can tell that it is patched only by the mount.
+FRAGILE = f"if grep -q {CFS_QUOTA} /proc/mounts; then %s; fi; {SLEEP}"
+
+
+def program(script):
+    return container(cpu="10m/370m", memory="16Mi/32Mi", image="localhost/box:test", command=["sh", "-c", script])
+
+
+def limited_containers():
+    """As the kernel has them. Each pod's own cgroup, one level up, has the quota too."""
+    files = Path("/sys/fs/cgroup/cpu/pods").glob("*/burstable/pod*/*/cpu.cfs_quota_us")
+    return sum(each.read_text() == "37000\n" for each in files)
+
+
+def rollout(verb, namespace, status=0):
+    options = [] if verb == "status" else ["--yes", "--at-once=2", "--healthy-for=3", "--timeout=90"]
+    done = subprocess.run(
+        [QOSGATE, "rollout", verb, "-n", namespace, *options], capture_output=True, text=True, timeout=300
+    )
+    print(done.stdout, file=sys.stderr)
+    assert done.returncode == status, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed(node, rollout_values):
+    node.install(rollout_values)
+    eventually(lambda: node.admit("enforced") == "patched", 90)
+    yield
+    node.helm("uninstall", "qosgate", "--wait")
+
+
+def deploy(node, namespace, *workloads):
+    node.create_namespace(namespace)
+    for kind, name, script in workloads:
+        node.kubectl("create -f-", workload(kind, program(script), name=name, namespace=namespace))
+    for kind, name, _ in workloads:
+        node.kubectl(f"rollout status -n {namespace} {kind}/{name}")
+
+
+def remove(node, namespace):
+    node.kubectl(f"delete namespace {namespace}")
+    eventually(lambda: limited_containers() == 0, 60)
+
+
+def test_start_frees_a_namespace_and_undo_restores_every_quota(node):
+    deploy(node, "calm", *((kind, kind.lower(), SLEEP) for kind in ("Deployment", "StatefulSet", "DaemonSet")))
+    assert limited_containers() == 3
+    assert "3 of its 3 CPU limits are gone" in rollout("start", "calm")
+    eventually(lambda: limited_containers() == 0, 60)
+    assert "ResourcesChanged" in node.kubectl("describe -n calm pod/statefulset-0")
+    rollout("undo", "calm")
+    eventually(lambda: limited_containers() == 3, 60)
+    remove(node, "calm")
+
+
+@pytest.mark.parametrize(
+    ("kind", "failure", "words"),
+    [("StatefulSet", "exit 7", "exit code 7"), ("Deployment", "exec tail /dev/zero", "lack of memory")],
+)
+def test_it_puts_back_a_workload_that_fails_and_stops(node, kind, failure, words):
+    namespace = kind.lower()
+    # They go in the order of kind and name, two at a time.
+    others = [("DaemonSet", "first", SLEEP), ("StatefulSet", "last", SLEEP)]
+    deploy(node, namespace, (kind, "fragile", FRAGILE % failure), *others)
+    text = rollout("start", namespace, 1)
+    assert (words in text, "has its limits again, and is healthy" in text, "keep-cpu-limit" in text) == (True,) * 3
+    eventually(lambda: limited_containers() == 2, 60)
+    assert f"put back    {namespace} {kind}/fragile" in rollout("status", namespace)
+    assert "2 of its 3 CPU limits are gone" in rollout("start", namespace)
+    remove(node, namespace)
