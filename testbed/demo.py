@@ -2,7 +2,9 @@
 
 import base64
 import json
+import os
 import signal
+import subprocess
 import sys
 import tempfile
 import textwrap
@@ -16,7 +18,7 @@ import jsonpatch
 from testbed.control_plane import ControlPlane, Object
 from testbed.processes import eventually
 from testbed.programs import UnavailableError, program
-from testbed.webhook import Webhook, installed, offline
+from testbed.webhook import QOSGATE, Webhook, installed, offline
 
 _ENFORCE = "mode: enforce\nrules: {memoryLimit: {missing: deny}}\n"
 
@@ -25,13 +27,14 @@ class Stage(NamedTuple):
     webhook: Webhook
     set_policy: Callable[[str], None]
     admit: Callable[[Object], Object | None]
+    plane: ControlPlane | None = None
 
 
 def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        program("etcd"), program("kube-apiserver")
+        program("etcd"), program("kube-apiserver"), program("kubectl")
         set_stage = _with_api_server
     except UnavailableError as error:
         print(f"No control plane: {error}\nSending the same reviews straight to the server instead.")
@@ -54,12 +57,43 @@ def _play(stage: Stage) -> None:
     _show(stage, "lone-limit", {"requests": {"memory": "64Mi"}, "limits": {"cpu": "1", "memory": "128Mi"}})
     _show(stage, "database", {"requests": whole, "limits": whole})
     _show(stage, "leaky", {"requests": {"cpu": "100m", "memory": "64Mi"}})
+    if stage.plane is not None:
+        _free_a_namespace(stage, stage.plane, web)
 
 
-def _show(stage: Stage, name: str, resources: Object) -> None:
-    sent = {"name": "app", "image": "example.com/app:1", "resources": resources}
-    metadata = {"namespace": "default", "name": name}
-    admitted = stage.admit({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [sent]}})
+def _free_a_namespace(stage: Stage, plane: ControlPlane, resources: Object) -> None:
+    def run(line: str) -> None:
+        print(f"$ {line}")
+        folders = [QOSGATE.parent, program("kubectl").parent]
+        variables = {"PATH": os.pathsep.join(map(str, folders)), "HOME": str(plane.directory), "COLUMNS": "112"}
+        variables["KUBECONFIG"] = str(plane.kubeconfig())
+        print(
+            subprocess.run(line, shell=True, env=variables, check=True, capture_output=True, text=True).stdout, end=""
+        )
+
+    print("\n== A quota on limits.cpu holds a namespace's limits, until the plan's edit is made")
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"namespace": "billing", "name": "budget"}}
+    plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "billing"}})
+    plane.create({**quota, "spec": {"hard": {"limits.cpu": "8"}}})
+    trial = _pod("trial", "billing", resources)
+    with plane.controller_manager("resourcequota"):
+        eventually(lambda: "ResourceQuota" in plane.submit(trial, dry_run=True).headers.get("warning", ""))
+        _show(stage, "invoices", resources, "billing")
+        plan = "qosgate plan -n billing --policy-configmap qosgate/policy"
+        run(plan)
+        run(f"{plan} -o yaml | kubectl apply -f -")
+        eventually(lambda: "removed" in plane.submit(trial, dry_run=True).headers.get("warning", ""), 60)
+        _show(stage, "invoices-2", resources, "billing")
+
+
+def _pod(name: str, namespace: str, resources: Object) -> Object:
+    spec = {"containers": [{"name": "app", "image": "example.com/app:1", "resources": resources}]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": namespace, "name": name}, "spec": spec}
+
+
+def _show(stage: Stage, name: str, resources: Object, namespace: str = "default") -> None:
+    manifest = _pod(name, namespace, resources)
+    sent, admitted = manifest["spec"]["containers"][0], stage.admit(manifest)
     print(f"{name:<11}sent     {_summary(sent)}")
     print(f"{'':<11}" + (f"stored   {_summary(admitted['spec']['containers'][0])}" if admitted else "REJECTED"))
     line = eventually(lambda: stage.webhook.events(pod=name))[0]
@@ -88,7 +122,7 @@ def _with_api_server(directory: Path) -> Iterator[Stage]:
             response = plane.submit(pod)
             return None if response.status_code == 403 else dict(response.raise_for_status().json())
 
-        yield Stage(webhook, webhook.set_policy, admit)
+        yield Stage(webhook, webhook.set_policy, admit, plane)
 
 
 @contextmanager

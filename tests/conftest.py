@@ -19,6 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.unsetenv("COLUMNS")  # readline exports it, and the commands would wrap their lines.
+
 _namespace_numbers = itertools.count()
 
 

@@ -153,9 +153,7 @@ def test_a_developer_is_told_by_the_pod_and_never_shown_the_default_as_the_polic
     )
     assert (described.count("ResourcesKept"), '"kept":{"app":["guaranteed"]}' in described) == (1, True)
 
-    shell(
-        "kubectl -n team-00 create role reader --verb=get,list --resource=pods,events,namespaces,limitranges,quota,hpa,sts"
-    )
+    shell("kubectl -n team-00 create role reader --verb=get,list --resource=pods,events,ns,limits,quota,hpa,sts")
     shell("kubectl -n team-00 create rolebinding reader --role=reader --user=stranger")
     developer = {"KUBECONFIG": str(own_plane.kubeconfig("stranger"))}
     eventually(lambda: "db-0" in shell("kubectl -n team-00 get pods || true", **developer))

@@ -6,9 +6,20 @@ import subprocess
 
 import pytest
 
+from testbed.control_plane import path_of
 from testbed.processes import eventually
 from testbed.webhook import BYPASS_LABEL, QOSGATE
-from tests.builders import ENFORCE, NEEDS_LIMITS, admission_policy, container, owned_by, pod, quota, workload
+from tests.builders import (
+    ENFORCE,
+    NEEDS_LIMITS,
+    admission_policy,
+    container,
+    limit_range,
+    owned_by,
+    pod,
+    quota,
+    workload,
+)
 
 
 @pytest.fixture
@@ -50,14 +61,18 @@ def test_scan(qosgate, shop, namespace):
     )
     assert {"change": 'set rules.cpuLimit.guaranteed to "removeFractional"', "limits": 1} in result["releases"]
     assert run.returncode == 1
-    assert qosgate("scan", *shop).stdout.count(f"-n {namespace} rollout restart deployment/api") == 2
+    assert qosgate("scan", *shop).stdout.count(f"-n {namespace} rollout restart deployment/api") == 1
 
 
-def test_a_quota_blocks_the_namespace_and_only_what_it_alone_holds_is_promised(qosgate, plane, shop, namespace):
+def test_a_quota_blocks_the_namespace_and_what_it_holds_with_others_is_promised_together(
+    qosgate, plane, shop, namespace
+):
     plane.create(quota("limits.cpu", namespace=namespace))
     result = json.loads(qosgate("scan", *shop, "-ojson").stdout)
     assert result["namespaces"][0]["blockedBy"] == {"ResourceQuota": 2}
-    assert result["releases"] == [{"change": f"remove limits.cpu from ResourceQuota {namespace}/budget", "limits": 3}]
+    edit = f"remove limits.cpu from ResourceQuota {namespace}/budget, and count requests.cpu up to 1P instead"
+    setting = 'set rules.cpuLimit.guaranteed to "removeFractional"'
+    assert result["releases"] == [{"change": edit, "limits": 4}, {"change": f"{edit} and {setting}", "limits": 1}]
     manifest = json.dumps(pod(namespace=None))
     assert qosgate("fix", "-", *shop, stdin=manifest).stdout == manifest
 
@@ -89,7 +104,7 @@ def test_a_dry_run_finds_a_policy_that_demands_limits(qosgate, plane, webhook, s
     plane.create(full)
     before = plane.get(f"/api/v1/namespaces/{namespace}/pods")["items"]
     output = qosgate("scan", *shop, "--dry-run").stdout
-    assert ("limits are a must" in output, "blocked by another admission policy (1 workload)" in output) == (True, True)
+    assert ("limits are a must" in output, "blocked by another admission policy" in output) == (True, True)
     assert plane.get(f"/api/v1/namespaces/{namespace}/pods")["items"] == before
 
 
@@ -114,3 +129,30 @@ def test_as_a_kubectl_plugin_with_kubectls_habits(plane, shop, namespace, need, 
 def test_a_refusal_names_the_permission(qosgate, plane):
     run = qosgate("scan", "-A", "--kubeconfig", plane.kubeconfig("stranger"))
     assert (run.returncode, "RBAC permission to list namespaces" in run.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("how", ["apply", "apply --server-side --force-conflicts", "replace"])
+def test_the_edit_of_a_quota_that_was_never_applied_works_or_is_refused(qosgate, plane, shop, namespace, how):
+    budget = plane.create(quota("limits.cpu", "pods", namespace=namespace))
+    run = plane.kubectl(*how.split(), "-f-", stdin=qosgate("plan", *shop, "-oyaml").stdout)
+    edited = {"pods": "1P", "requests.cpu": "1P"}
+    assert plane.get(path_of(budget, named=True))["spec"]["hard"] == (
+        edited if how == "apply" else budget["spec"]["hard"]
+    )
+    assert ("leave out both null keys" in run.stderr) == (how != "apply")
+
+
+def test_plan_loosens_nothing_for_no_gain_and_a_pod_minimum_only_where_it_holds(qosgate, plane, webhook, namespace):
+    def edits():
+        options = "--kubeconfig", plane.kubeconfig(), "-n", namespace, "--policy-configmap=qosgate/policy"
+        [plan] = json.loads(qosgate("plan", *options, "-ojson").stdout)["namespaces"]
+        return [step for each in plan["edits"] for step in each["steps"]], plan["freeAfterEdits"]
+
+    plane.create(limit_range("Pod", namespace=namespace, min={"cpu": "200m"}, max={"cpu": "9"}))
+    plane.create(workload("Deployment", namespace=namespace))
+    webhook.set_policy("rules: {cpuLimit: {action: require}}")
+    assert edits() == ([], 0)
+    webhook.set_policy("")
+    assert edits() == (["remove max.cpu"], 1)
+    plane.create(workload("Deployment", container(), container("idle", "0/100m"), name="b", namespace=namespace))
+    assert edits() == (["remove max.cpu and min.cpu"], 2)

@@ -215,6 +215,6 @@ def test_check_predicts_the_real_server_and_a_fixed_file_needs_no_patch(qosgate,
             assert stored["status"]["qosClass"] == predicted["qosAfter"]
             assert from_builtins(from_fixed, Pod).spec == from_builtins(stored, Pod).spec
             # Under a LimitRange's default, the limit is left to the webhook.
-            is_patched = "qosgate.io/changes" in from_fixed["metadata"].get("annotations", {})
+            is_patched = "containers" in from_fixed["metadata"].get("annotations", {}).get("qosgate.io/changes", "")
             assert not is_patched or manifest["metadata"]["namespace"] in defaulted
     assert admitted > 100

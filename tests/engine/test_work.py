@@ -56,3 +56,8 @@ def calls_to_judge(size, objects, **fields):
 def test_ten_times_the_input_is_at_most_ten_times_the_work(fields, objects):
     small, large = (calls_to_judge(size, objects(size), **fields) for size in (30, 300))
     assert large < 11 * small
+
+
+def test_quotas_that_are_alike_add_no_work_for_each_pod():
+    few, many = (calls_to_judge(1, [quota("limits.cpu", name=f"q{n}") for n in range(size)]) for size in (5, 500))
+    assert many <= few

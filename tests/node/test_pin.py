@@ -59,8 +59,8 @@ def test_on_cgroup_v1_limits_stay_and_scan_says_why(node):
     assert node.admit("enforced") == "unpatched"
     node.kubectl("create -f-", pod(box("app", "sleep 600"), namespace="enforced", terminationGracePeriodSeconds=0))
     scan = node.run(QOSGATE, "scan", "-nenforced", "--fail-on=never")
-    assert "blocked by nodes on cgroup v1 (1 workload)" in scan
-    assert 'set rules.runtimes.cgroup to "v1"' in scan
+    assert "blocked by nodes on cgroup v1" in scan
+    assert '1 if you set rules.runtimes.cgroup to "v1"' in node.run(QOSGATE, "plan", "-nenforced")
     node.kubectl("delete -n enforced pod/web")
 
 

@@ -54,7 +54,9 @@ async def try_patch(
     elif _BY_QUOTA.match(answer):
         return None
     elif not _BY_LIMIT_RANGE.match(answer):
-        if await submit(client, facts.namespace, _marked(unpatched, "")) != answer:
+        # The patch takes no more of a quota, and what is left of one changes between two calls.
+        is_quota_full = answer.startswith(f"{_FORBIDDEN}exceeded quota")
+        if not is_quota_full and await submit(client, facts.namespace, _marked(unpatched, "")) != answer:
             return finding("pod", "denied", None, Reason.PATCH_REJECTED.explain(answer=answer))
         return finding("pod", "warned", None, Reason.REJECTED_IN_DRY_RUN.explain(answer=answer))
     suspects = await others.naming_cpu_limits(facts.labels.value or {})

@@ -10,6 +10,8 @@ from qosgate.preview.plan import NamespacePlan, ObjectEdit, plan_namespaces
 from qosgate.preview.scan import ClusterScan
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# To anything but a client-side apply, null is a quota of 0. This key is no valid name, so that the object is refused.
+_GUARD = "null is only for kubectl apply. Anywhere else, leave out both null keys"
 
 
 @dataclass
@@ -58,6 +60,6 @@ async def _edited(client: Client, edit: ObjectEdit) -> dict[str, Any]:
     last_applied = (metadata["annotations"] or {}).pop(_LAST_APPLIED, "")
     if edit.kind == "ResourceQuota" and '"limits.cpu"' not in last_applied:
         # kubectl apply removes only a key that it has once applied, or one that is null.
-        stored["spec"]["hard"]["limits.cpu"] = None
+        stored["spec"]["hard"] |= {"limits.cpu": None, _GUARD: None}
     metadata = {key: value for key, value in metadata.items() if value}
     return {"apiVersion": "v1", "kind": edit.kind, "metadata": metadata, "spec": stored["spec"]}

@@ -41,6 +41,8 @@ class Splicer:
     def splices(self, edit: Edit) -> list[Splice]:
         op, path, value = edit
         entries = self.root.entries_along(path[:-1] if path[-1] == "-" else path)
+        if not entries:
+            return [self._append(self.root, str(path[0]), value)]
         last = entries[-1]
         if op == "remove":
             # An emptied `limits` goes too, unless an alias needs it.

@@ -28,6 +28,8 @@ _PARENTS = {"ReplicaSet": ("Deployment", "Rollout"), "Job": ("CronJob",)}
 class Running(NamedTuple):
     """All that a scan needs of a running pod. Most of a workload's are alike."""
 
+    names: frozenset[str | None]
+    """Of its blocks."""
     values: tuple[tuple[tuple[str | None, str, str], Quantity], ...]
     """By the block's name, the section and the resource."""
     qos: QosClass
@@ -151,4 +153,4 @@ def _summary(pod: Pod, *, is_patched: bool) -> Running:
         for section, amounts in (("requests", block.requests), ("limits", block.limits))
         for resource, value in amounts.items()
     ]
-    return Running(tuple(values), qos_class(blocks), is_patched)
+    return Running(frozenset(block.name for block in blocks), tuple(values), qos_class(blocks), is_patched)

@@ -152,20 +152,23 @@ class ClusterScan:
 
 
 def count_limits(live: LiveWorkload, decision: Decision) -> LimitCount:
-    staying = [block.name for block in decision.after if block.limits.get(CPU)]
-    going = {block.name for block in decision.before if block.limits.get(CPU)}.difference(staying)
-    pods = max(live.pods, 1)
-    gone = sum(
-        number * len(going - {name for (name, *rest), _ in running.values if rest == ["limits", CPU]})
-        for running, number in live.running.items()
-    )
-    return LimitCount(gone, pods * len(going) - gone, pods * len(staying))
+    staying = {block.name for block in decision.after if block.limits.get(CPU)}
+    going = {block.name for block in decision.before if block.limits.get(CPU)} - staying
+    if not live.pods:
+        is_enforced = decision.mode == "enforce"
+        return LimitCount(len(going) * is_enforced, len(going) * (not is_enforced), len(staying))
+    total = LimitCount()
+    for running, pods in live.running.items():
+        limited = {name for (name, *rest), _ in running.values if rest == ["limits", CPU]}
+        gone, would_go, stay = (going & running.names) - limited, going & limited, staying & running.names
+        total += LimitCount(pods * len(gone), pods * len(would_go), pods * len(stay))
+    return total
 
 
 def _lacks_a_change(running: Running, decision: Decision) -> bool:
     values = dict(running.values)
     for change in decision.changes:
-        if isinstance(change, ResourceChange) and change.rule:
+        if isinstance(change, ResourceChange) and change.rule and change.block.name in running.names:
             value = values.get((change.block.name, change.section, change.resource))
             if (value is not None) if change.new is None else (value is None or value == change.old):
                 return True
@@ -177,10 +180,9 @@ def _differences(live: LiveWorkload, decision: Decision) -> Iterator[Finding]:
     others = Counter[tuple[int, str]]()
     for running, pods in live.running.items():
         values = dict(running.values)
-        names = {name for name, _, _ in values}
         for index, (before, after) in enumerate(zip(decision.before, decision.after, strict=True)):
             limit = values.get((before.name, "limits", CPU))
-            if before.name in names and limit not in (before.limits.get(CPU), after.limits.get(CPU)):
+            if before.name in running.names and limit not in (before.limits.get(CPU), after.limits.get(CPU)):
                 others[index, f"a CPU limit of {limit}" if limit else "no CPU limit"] += pods
     for (index, now), pods in others.items():
         block = decision.before[index]

@@ -61,7 +61,7 @@ def _edited(text: str, wanted: dict[str, Any]) -> str:
         ("add", ("overrides", "-"), overrides[-1]) if len(overrides) > 1 else ("add", ("overrides",), overrides)
     )
     with contextlib.suppress(yaml.YAMLError, ValueError, LookupError):
-        result = spliced(text, Splicer(text).splices(edit))
+        result = spliced(text, Splicer(text).splices(edit)) if load_yaml(text) else f"{text}\n{dump(wanted)}".lstrip()
         if load_yaml(result) == [wanted]:
             return result
     return dump(wanted)

@@ -77,8 +77,9 @@ class Restart:
             now, (updated, available, wanted) = time.monotonic(), controller.progress()
             ready = sum(Condition("Ready", "True") in pod.status.conditions for pod in pods)
             if controller.is_observed and (updated, ready) > best:
+                if ready > best[1]:
+                    self._say(f"{self.name}: {ready} of {wanted} new pods are ready.")
                 best, progressed = (updated, ready), now
-                self._say(f"{self.name}: {ready} of {wanted} new pods are ready.")
             if not controller.is_settled or restarts_of(pods) > restarts:
                 unsettled, restarts = now, restarts_of(pods)
                 if now - progressed > self._pace.timeout_seconds:

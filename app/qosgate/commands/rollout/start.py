@@ -42,9 +42,10 @@ async def start(rollout: NamespaceRollout) -> bool:
     if conduct.is_dry_run or not conduct.confirm():
         return conduct.is_dry_run
 
+    earlier_label = state.label
     await state.set_label("enforce")
     if restarts and not await rollout.await_webhook(restarts[0], is_patching=True):
-        await state.set_label(state.progress.previous_mode)
+        await state.set_label(earlier_label)
         raise CommandError(
             f"The webhook does not patch pods in {state.name}, so the label is as it was. Check its log."
         )
