@@ -24,7 +24,7 @@ from tests.builders import (
 
 @pytest.fixture
 def shop(plane, webhook, namespace):
-    """Two unpatched pods and a patched one of one Deployment, a Guaranteed one, a CronJob's, and a finished one."""
+    """Two unpatched pods and a patched one of one Deployment, a Guaranteed one, a CronJob's, and two that are over."""
 
     def create(name, *containers, **metadata):
         return plane.create(pod(*containers, name=name, namespace=namespace, metadata=metadata))
@@ -39,6 +39,7 @@ def shop(plane, webhook, namespace):
     create("db-0", container(cpu="/500m", memory="/1Gi"), **owned_by("apps/v1", "StatefulSet", "db"))
     create("nightly-29-x", container(cpu="1"), **owned_by("batch/v1", "Job", "nightly-29"))
     plane.patch(create("done"), {"status": {"phase": "Succeeded"}}, "status").raise_for_status()
+    plane.delete(create("api-0", **of_api, finalizers=["example.com/hold"]))
     webhook.set_policy(ENFORCE)
     create("api-3", **of_api)
     return ["--kubeconfig", plane.kubeconfig(), "-n", namespace, "--policy-configmap=qosgate/policy"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import container, decide, facts_of, failed_create, owned_by, patched, pod, reasons
+from tests.builders import NOW, container, decide, facts_of, failed_create, owned_by, patched, pod, reasons
 
 FORBIDDEN = 'Error creating: pods "api-5d8f9-" is forbidden: '
 
@@ -71,3 +71,9 @@ def test_a_storm_of_events_takes_few_entries_and_forgets_nobody():
     events = [failed_create("StatefulSet", f"db-{number}") for number in range(500)]
     assert len(facts_of("shop", *events).refusals.value) == 11
     assert all(is_held(of("StatefulSet", name), *events) for name in ("db-0", "db-250", "db-499"))
+
+
+@pytest.mark.parametrize("time", [None, "0000-01-01T00:00:00Z", "9999-01-01T00:00:00Z", "10000-01-01T00:00:00Z"])
+def test_an_event_with_no_believable_time_counts_from_now(time):
+    [refusal] = facts_of("shop", failed_create("Job", "x") | {"lastTimestamp": time}).refusals.value.values()
+    assert refusal.time == NOW

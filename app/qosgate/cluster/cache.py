@@ -17,6 +17,7 @@ from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
 from qosgate.kube.quota import Quota
+from qosgate.memo import Memo
 
 NAMESPACES = Collection("v1", "namespaces")
 LIMIT_RANGES = Collection("v1", "limitranges")
@@ -40,6 +41,8 @@ class ClusterCache:
         self._quotas = Watch(QUOTAS, Quota, urgent=True)
         self._autoscalers = Watch(AUTOSCALERS, Autoscaler)
         self._refusals = RefusalWatch()
+        self._facts = Memo(self._gather_facts)
+        self._revisions: list[int] = []
         self._keeps_pod_resources = Fact(True, "qosgate has not asked the API server for its version yet")
         self.watches: list[Watch[Any]] = [self._namespaces, self._limit_ranges, self._quotas, self._autoscalers]
         self.watches.append(self._refusals)
@@ -59,6 +62,13 @@ class ClusterCache:
                     await self._namespace_event.wait()
 
     def facts(self, name: str) -> Facts:
+        revisions = [watch.revision for watch in self.watches]
+        if revisions != self._revisions:
+            self._revisions = revisions
+            self._facts.clear()
+        return self._facts[name]
+
+    def _gather_facts(self, name: str) -> Facts:
         namespace = self._namespaces.objects.get("", _NONE).get(name)
         doubt = self._why_unknown(self._namespaces) or (
             None if namespace else "qosgate has not seen this namespace yet"
@@ -85,6 +95,7 @@ class ClusterCache:
             try:
                 minor = await read_minor_version(client)
                 self._keeps_pod_resources = Fact(await keeps_pod_resources(client, minor, home))
+                self._facts.clear()
             except ClusterError as error:
                 log.warning("API server not examined", error=str(error))
                 await asyncio.sleep(_RETRY_SECONDS)

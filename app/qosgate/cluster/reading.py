@@ -96,12 +96,12 @@ async def read_default_priority_class(client: Client) -> str:
 
 
 async def running_pods(client: Client, namespace: str, progress: Progress) -> AsyncIterator[RunningPod]:
-    """Every pod that has not finished."""
+    """Every pod that has not finished, and is not being deleted."""
     done = 0
     # Finished pods are skipped here, because with a field selector the server does not say how many remain.
     async for page in client.pages(Collection("v1", "pods", namespace), RunningPod):
         for pod in page.items:
-            if pod.status.phase not in _FINISHED:
+            if pod.status.phase not in _FINISHED and not pod.metadata.deletion_timestamp:
                 pod.metadata.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
                 yield pod
         done += len(page.items)

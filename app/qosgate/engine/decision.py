@@ -1,5 +1,6 @@
 """What the engine concludes about a pod. Patches, edits, warnings, metrics and reports all render this."""
 
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import msgspec
@@ -7,6 +8,7 @@ import msgspec
 from qosgate.engine.changes import Change, describe
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
+from qosgate.engine.violations import Broken, findings_of
 from qosgate.kube.blocks import Block
 from qosgate.kube.qos import QosClass
 from qosgate.policy.matching import PodPolicy
@@ -23,12 +25,13 @@ class Decision(msgspec.Struct, frozen=True, dict=True):
     qos_after: QosClass
     changes: tuple[Change, ...]
     remarks: tuple[Finding, ...]
-    """All that there is to say besides the changes."""
+    """What was kept or left alone, and why."""
+    check: Callable[[], Iterable[Broken]]
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        """Worded when first asked for, which the mutating call never does."""
-        return (*describe(self.changes), *self.remarks)
+        """Checked and worded when first asked for, which the mutating call never does."""
+        return (*describe(self.changes), *self.remarks, *findings_of(self.policy, self.check()))
 
     @property
     def mode(self) -> Mode:
@@ -36,7 +39,7 @@ class Decision(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def denials(self) -> list[Finding]:
-        return [finding for finding in self.remarks if finding.outcome == "denied"]
+        return [finding for finding in self.findings if finding.outcome == "denied"]
 
     @property
     def is_invalid(self) -> bool:

@@ -1,15 +1,16 @@
 """A decision in the making. Only the engine holds one; rules never see it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from qosgate.engine.changes import Change, ResourceChange
 from qosgate.engine.decision import Decision
 from qosgate.engine.facts import Facts
-from qosgate.engine.findings import Finding, Outcome, finding, kept
+from qosgate.engine.findings import Finding, finding, kept
+from qosgate.engine.quota_file import find_volume, is_ours
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.rules.results import Proposal
-from qosgate.engine.violations import Broken
+from qosgate.engine.violations import Broken, exempting
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block, with_values
 from qosgate.kube.pod import Pod
@@ -26,6 +27,8 @@ class Draft:
         "changes",
         "facts",
         "for_file",
+        "has_our_volume",
+        "has_rival_volume",
         "now",
         "pod",
         "policy",
@@ -53,6 +56,9 @@ class Draft:
         self.policy = policy.for_pod(pod, facts.namespace, facts.labels.value, now.astimezone(UTC).date())
         self.rules = self.policy.rules
         self.reach = facts.fleet.value.reach(pod.spec) if facts.fleet.value else None
+        volume = find_volume(pod.spec)
+        self.has_our_volume = volume is not None and is_ours(volume[1], pod.spec)
+        self.has_rival_volume = volume is not None and not self.has_our_volume
         self.before = self.blocks = blocks
         self.changes: list[Change] = []
         self.remarks: list[Finding] = []
@@ -68,23 +74,9 @@ class Draft:
 
     def excuse(self, rule: RuleName, block: Block | None, what: str) -> bool:
         """Report the exemption that allows `what`, such as "has no memory limit", and say whether there is one."""
-        exemption = self.policy.exemption(rule, block)
-        if exemption is None:
-            return False
-        name = quoted(exemption.name)
-        if exemption.reason:
-            name += f" ({quoted(exemption.reason)})"
-        if exemption.expires:
-            name += f" until {exemption.expires}"
-        self.remarks.append(finding(rule, "exempt", block, Reason.EXEMPTION.explain(what=what, name=name)))
-        return True
-
-    def report(self, broken: Iterable[Broken]) -> None:
-        for each in broken:
-            block, explanation = each.violation.block, each.violation.explanation
-            if not self.excuse(each.rule, block, explanation.wording):
-                outcome: Outcome = "denied" if each.violation.action == "deny" else "warned"
-                self.remarks.append(finding(each.rule, outcome, block, explanation, each.setting))
+        if exempt := exempting(self.policy, rule, block, what):
+            self.remarks.append(exempt)
+        return exempt is not None
 
     def keep(self, rule: RuleName, block: Block, what: str, reasons: Iterable[Explanation]) -> None:
         for explanation in reasons:
@@ -95,11 +87,14 @@ class Draft:
         self.changes += proposed_changes(rule, proposal, values, self.blocks)
         self.blocks = with_values(self.blocks, proposal.section, proposal.resource, values)
 
-    def decide(self) -> Decision:
+    def decide(self, check: Callable[[], Iterable[Broken]] = tuple) -> Decision:
+        """`check` finds the rules that the result breaks."""
         qos_before = qos_class(self.before)
         qos_after = qos_class(self.blocks) if self.changes else qos_before
         changes, remarks = tuple(self.changes), tuple(self.remarks)
-        return Decision(self.policy, tuple(self.before), tuple(self.blocks), qos_before, qos_after, changes, remarks)
+        return Decision(
+            self.policy, tuple(self.before), tuple(self.blocks), qos_before, qos_after, changes, remarks, check
+        )
 
     def skip(self, why: Finding) -> Decision:
         """Decide nothing, with only this to say."""

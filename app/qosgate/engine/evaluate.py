@@ -12,7 +12,6 @@ from qosgate.engine.draft import Draft
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding
 from qosgate.engine.pins import PinPlanner, mend_mounts, misspelt_runtimes
-from qosgate.engine.quota_file import find_volume
 from qosgate.engine.reasons import Reason
 from qosgate.engine.reinvocation import Limits, limits_behind_mounts, relative_to, with_authors_limits
 from qosgate.engine.removing import remove_limits
@@ -76,10 +75,9 @@ def _apply_rules(draft: Draft, checks: Iterable[keep.KeepCheck], *, is_patched: 
                 add_values(draft, rule, proposal)
     if draft.rules.cpu_limit.action == "remove":
         draft.remarks += misspelt_runtimes(draft)
-        if find_volume(draft.pod.spec) and (is_patched or not _is_left_as_it_came(draft)):
+        if draft.has_our_volume and (is_patched or not _is_left_as_it_came(draft)):
             mend_mounts(draft)
-    draft.report(broken_rules(draft.rules, draft.blocks, draft.facts))
-    return draft.decide()
+    return draft.decide(lambda: broken_rules(draft.rules, draft.blocks, draft.facts))
 
 
 def _is_left_as_it_came(draft: Draft) -> bool:

@@ -40,7 +40,7 @@ class Reach(NamedTuple):
     """Whether any of them does."""
 
 
-_NO_PROBE = Proof("unproven", detail="its probe pod has not been created")
+_NO_PROBE = Proof("unproven", detail="there is no probe pod, and qosgate's log says why")
 _VIRTUAL, _WINDOWS = Proof("virtual"), Proof("windows")
 
 

@@ -4,7 +4,7 @@ import posixpath
 
 from qosgate.engine.draft import Draft
 from qosgate.engine.fleet import Reach
-from qosgate.engine.quota_file import ANNOTATION_BYTES, VOLUME, Cgroup, find_volume, is_ours
+from qosgate.engine.quota_file import ANNOTATION_BYTES, VOLUME, Cgroup
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.formats.text import quoted
 from qosgate.kube.pod import Container, has_room_for_annotations
@@ -27,7 +27,7 @@ def against_pod(draft: Draft) -> Explanation | None:
     spec = draft.pod.spec
     if spec.host_users is False:
         return Reason.USER_NAMESPACE.explain()
-    if (found := find_volume(spec)) and not is_ours(found[1], spec):
+    if draft.has_rival_volume:
         return Reason.VOLUME_NAME_TAKEN.explain()
     if not has_room_for_annotations(draft.pod.metadata.annotations, ANNOTATION_BYTES * spec.container_count):
         return Reason.ANNOTATIONS_FULL.explain()

@@ -9,7 +9,7 @@ from qosgate.engine.changes import EnvChange, MountChange, Pin
 from qosgate.engine.draft import Draft
 from qosgate.engine.findings import Finding, finding
 from qosgate.engine.mounting import against_container, against_pod, cgroup_of_nodes
-from qosgate.engine.quota_file import Cgroup, QuotaFile, find_volume, is_ours, mounted_file, quota_file
+from qosgate.engine.quota_file import Cgroup, QuotaFile, mounted_file, quota_file
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.variables import RUNTIME_VARIABLES, literal, pin_runtime
 from qosgate.formats.text import quoted
@@ -35,7 +35,6 @@ class PinPlanner:
         self._draft = draft
         self._rule = draft.rules.runtimes
         self._cgroup = against_pod(draft) or cgroup_of_nodes(draft)
-        self._has_volume = _has_our_volume(draft)
         # Both by the name of the container whose limit is read, which need not be the one that reads it.
         self._env_readers: dict[str | None, list[tuple[Block, int, str, ResourceFieldRef]]] = {}
         self._volume_readers: dict[str | None, str] = {}
@@ -61,7 +60,7 @@ class PinPlanner:
                 plan.reasons.append(Reason.ENV_READS_LIMIT.explain(name=quoted(name)))
                 break
             plan.pins.append(EnvChange(reader, name, literal(ref, limit), index, resolved=ref))
-        old, new = mounted_file(container) if self._has_volume else None, None
+        old, new = mounted_file(container) if self._draft.has_our_volume else None, None
         if cgroup := self._cgroup_to_mount(plan, block, container, limit):
             floor = self._rule.minimum * UNIT if self._rule.minimum > 1 else 0
             new = quota_file(cgroup, max(limit, floor))
@@ -102,8 +101,6 @@ class PinPlanner:
 
 def mend_mounts(draft: Draft) -> None:
     """Keeps true, and harmless, the mounts that a pod came with: as a copy, from a fixed file or from our last call."""
-    if not _has_our_volume(draft):
-        return
     for before, block in zip(draft.before, draft.blocks, strict=True):
         if block.container is None or (old := mounted_file(block.container)) is None:
             continue
@@ -133,11 +130,6 @@ def misspelt_runtimes(draft: Draft) -> Iterator[Finding]:
             elif value not in _RUNTIMES:
                 typo = Reason.RUNTIME_TYPO.explain(key=quoted(key), value=quoted(value))
                 yield finding("runtimes", "warned", None, typo)
-
-
-def _has_our_volume(draft: Draft) -> bool:
-    found = find_volume(draft.pod.spec)
-    return found is not None and is_ours(found[1], draft.pod.spec)
 
 
 def _differs(draft: Draft, old: QuotaFile | None, new: QuotaFile | None) -> bool:

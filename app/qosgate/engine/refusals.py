@@ -62,7 +62,10 @@ def note_refusal(refusals: dict[str, Refusal], event: Event, time: datetime) -> 
 
 def written_time(event: Event, now: datetime) -> datetime:
     """When the Event says that it last happened, but never in the future."""
-    return min(event.last_timestamp or event.event_time or now, now)
+    try:
+        return min(datetime.fromisoformat(event.last_timestamp or event.event_time or ""), now)
+    except ValueError:
+        return now
 
 
 def latest_refusal(refusals: Refusals, kind: str, name: str) -> Refusal | None:

@@ -64,8 +64,7 @@ def evaluate_resize(
         ]
     draft.remarks += _outgrown_quotas(before, _without_limits(blocks, refilled))
     asked = _without_limits(draft.blocks, refilled) if action == "forbid" else draft.blocks
-    draft.report(made_worse(_warning_instead_of_raising(draft.rules), before, asked, facts))
-    return draft.decide()
+    return draft.decide(lambda: made_worse(_warning_instead_of_raising(draft.rules), before, asked, facts))
 
 
 def _outgrown_quotas(before: Sequence[Block], after: Sequence[Block]) -> Iterator[Finding]:

@@ -58,7 +58,7 @@ class ControllerSpec(TemplateHolder):
     update_strategy: Strategy = msgspec.field(default_factory=Strategy)
     volume_claim_templates: tuple[Claim, ...] = ()
     workload_ref: Named | None = None
-    restart_at: str = ""
+    restart_at: str | None = None
 
     def __post_init__(self) -> None:
         # A copy, or each would keep the whole page that it came in.
@@ -110,7 +110,7 @@ class Controller(ApiStruct):
     def is_settled(self) -> bool:
         """Whether all its pods are available and of the present template, with none to spare."""
         if self.kind == "Rollout":
-            is_restarted = self.spec.restart_at == (self.status.restarted_at or "") or not self.spec.restart_at
+            is_restarted = self.spec.restart_at in (None, self.status.restarted_at)
             return self.is_observed and self.status.phase == "Healthy" and is_restarted
         updated, available, wanted = self.progress()
         return self.is_observed and updated == available == wanted >= self.status.replicas

@@ -1,7 +1,5 @@
 """The fields of an Event that qosgate reads."""
 
-from datetime import datetime
-
 import msgspec
 
 from qosgate.kube.pod import ApiStruct, Identity
@@ -18,5 +16,6 @@ class Event(ApiStruct):
     involved_object: ObjectReference = msgspec.field(default_factory=ObjectReference)
     message: str = ""
     count: int = 0
-    last_timestamp: datetime | None = None
-    event_time: datetime | None = None
+    # As text, since anybody can write a year that Python does not have.
+    last_timestamp: str | None = None
+    event_time: str | None = None

@@ -56,4 +56,4 @@ def _patch_resize(review: Review, context: Context, decision: Decision) -> Resul
     asked_for = tuple(each for each in changes if isinstance(each, ResourceChange) and not each.limit_range)
     if (enforced and decision.denials) or not asked_for:
         return Result(answer)
-    return Result(answer, Report.of(replace(decision, changes=asked_for, remarks=())))
+    return Result(answer, Report.of(replace(decision, changes=asked_for, remarks=(), check=tuple)))

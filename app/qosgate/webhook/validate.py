@@ -19,17 +19,17 @@ _MOST_CONTAINERS_TRIED = 1000
 
 def validate_pod(review: Review, context: Context) -> Result:
     decision = decide(review, context, final=True)
-    if context.facts.labels.value is None and _labels_could_matter(review, context, _is_allowed(decision)):
+    received, enforced = decision.qos_before, decision.mode == "enforce"
+    if enforced and not review.is_resize and (record := our_record(review)):
+        decision = with_recorded_changes(decision, record)
+    answer = Answer(review.request.uid, allowed=_is_allowed(decision))
+    if context.facts.labels.value is None and _labels_could_matter(review, context, answer.allowed):
         # An error rather than an answer, so that the webhook's failurePolicy decides.
         raise ReviewError(
             f"The policy selects namespaces by label, and qosgate has not seen namespace "
             f"{quoted(context.facts.namespace)}. Try again, and check its log for a failing watch.",
             503,
         )
-    received, enforced = decision.qos_before, decision.mode == "enforce"
-    if enforced and not review.is_resize and (record := our_record(review)):
-        decision = with_recorded_changes(decision, record)
-    answer = Answer(review.request.uid, allowed=_is_allowed(decision))
     if not answer.allowed:
         answer.status = denial(decision)
     elif decision.mode != "audit":
