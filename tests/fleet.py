@@ -90,7 +90,9 @@ def _as_kubelet(plane):
 def _as_argo(plane):
     for rollout in plane.get(ROLLOUTS)["items"]:
         metadata, spec = rollout["metadata"], rollout["spec"]
-        if rollout.get("status", {}).get("observedGeneration") == str(metadata["generation"]):
+        if metadata["name"] != "canary" or rollout.get("status", {}).get("observedGeneration") == str(
+            metadata["generation"]
+        ):
             continue
         spec["template"]["metadata"]["labels"]["rollouts-pod-template-hash"] = "5d8f9"
         own = owned_by("argoproj.io/v1alpha1", "Rollout", metadata["name"], namespace=metadata["namespace"])

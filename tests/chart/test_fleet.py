@@ -12,7 +12,7 @@ import yaml
 
 from testbed.processes import eventually
 from testbed.webhook import QOSGATE
-from tests.builders import NEEDS_LIMITS, ROOT, admission_policy, container, first, workload
+from tests.builders import NEEDS_LIMITS, ROOT, admission_policy, container, failed_create, first, pod, workload
 from tests.fleet import NAMESPACES, install_custom_resource, running_fleet
 
 GUIDE = (ROOT / "docs/rollout.md").read_text()
@@ -233,3 +233,29 @@ def test_a_run_that_is_interrupted_is_taken_up_by_the_next(shell, own_plane):
     text = shell(f"qosgate rollout start -n team-02 {QUICKLY}")
     assert ("watch    Deployment/api" in text, "restart  Rollout/canary" in text) == (True, True)
     assert shell("kubectl -n team-02 get deploy/api -ojsonpath={.metadata.generation}") == generation
+
+
+def test_an_unrelated_refusal_an_odd_rollout_and_a_frozen_workload_hold_up_no_other(shell, own_plane):
+    shell(f"qosgate rollout undo -n team-03 {QUICKLY}")
+    own_plane.create(failed_create("StatefulSet", "other", namespace="team-03") | {"lastTimestamp": None})
+    for name, spec in (("a", {"replicas": "two"}), ("b", {})):
+        odd = workload("Deployment", name=name, namespace="team-03", volumes=[{}])
+        odd |= {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "spec": odd["spec"] | spec}
+        own_plane.create(odd)
+    frozen = admission_policy("team-03", "object.metadata.name != 'web'", "frozen")
+    frozen[0]["spec"]["matchConstraints"]["resourceRules"] = [
+        {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"]}
+    ]
+    for each in frozen:
+        own_plane.create(each)
+    eventually(lambda: "Deployment/web: its restart is refused" in shell("qosgate rollout start -n team-03 --dry-run"))
+    assert "3 of 3 workloads are restarted" in shell(f"qosgate rollout start -n team-03 {QUICKLY}")
+
+
+def test_undo_deletes_only_the_pods_of_a_stateful_set_that_are_down(shell, own_plane):
+    crashed = {"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    for name, statuses in (("queue-0", []), ("queue-1", [crashed])):
+        status = {"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": statuses}
+        own_plane.patch(pod(name=name, namespace="team-05"), {"status": status}, "status").raise_for_status()
+    text = shell("qosgate rollout undo -n team-05 --yes --healthy-for=0 --at-once=5 --timeout=5", 1)
+    assert ("deleting pod queue-0" in text, "deleting pod queue-1" in text) == (False, True)

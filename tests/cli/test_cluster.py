@@ -68,10 +68,11 @@ def test_scan(qosgate, shop, namespace):
 def test_a_quota_blocks_the_namespace_and_what_it_holds_with_others_is_promised_together(
     qosgate, plane, shop, namespace
 ):
-    plane.create(quota("limits.cpu", namespace=namespace))
+    # Two pods have no limit, and request 1 and 250m.
+    plane.create(quota(namespace=namespace) | {"spec": {"hard": {"limits.cpu": "8"}}})
     result = json.loads(qosgate("scan", *shop, "-ojson").stdout)
     assert result["namespaces"][0]["blockedBy"] == {"ResourceQuota": 2}
-    edit = f"remove limits.cpu from ResourceQuota {namespace}/budget, and count requests.cpu up to 1P instead"
+    edit = f"remove limits.cpu from ResourceQuota {namespace}/budget, and count requests.cpu up to 9250m instead"
     setting = 'set rules.cpuLimit.guaranteed to "removeFractional"'
     assert result["releases"] == [{"change": edit, "limits": 4}, {"change": f"{edit} and {setting}", "limits": 1}]
     manifest = json.dumps(pod(namespace=None))
@@ -134,9 +135,9 @@ def test_a_refusal_names_the_permission(qosgate, plane):
 
 @pytest.mark.parametrize("how", ["apply", "apply --server-side --force-conflicts", "replace"])
 def test_the_edit_of_a_quota_that_was_never_applied_works_or_is_refused(qosgate, plane, shop, namespace, how):
-    budget = plane.create(quota("limits.cpu", "pods", namespace=namespace))
+    budget = plane.create(quota(namespace=namespace) | {"spec": {"hard": {"limits.cpu": "8", "pods": "9"}}})
     run = plane.kubectl(*how.split(), "-f-", stdin=qosgate("plan", *shop, "-oyaml").stdout)
-    edited = {"pods": "1P", "requests.cpu": "1P"}
+    edited = {"pods": "9", "requests.cpu": "9250m"}
     assert plane.get(path_of(budget, named=True))["spec"]["hard"] == (
         edited if how == "apply" else budget["spec"]["hard"]
     )

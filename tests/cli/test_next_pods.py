@@ -163,3 +163,29 @@ def test_the_command_that_makes_a_policy_honour_the_label_works(qosgate, options
     assert plane.get("/api/v1/namespaces/qosgate/configmaps/policy")["data"]["policy.yaml"].startswith(
         policy.strip("{}")
     )
+
+
+def test_a_stateful_sets_earlier_revision_has_no_sidecars_and_on_delete_gets_no_restart(
+    plane, webhook, namespace, scan
+):
+    webhook.set_policy("")
+    db, earlier = (
+        workload("StatefulSet", *each, name="db", namespace=namespace) for each in ([], [container(), container("old")])
+    )
+    db["spec"]["updateStrategy"] = {"type": "OnDelete"}
+    plane.create(db)
+    metadata = {"name": "db-5d8f", "namespace": namespace}
+    plane.create(
+        {"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata, "data": earlier, "revision": 1}
+    )
+    labels = {"labels": {"controller-revision-hash": "db-5d8f"}}
+    plane.create(pod(container(), container("old"), name="db-0", namespace=namespace, metadata=OF_DB | labels))
+    [row] = scan().values()
+    assert ({each["container"] for each in row["findings"]}, row["restart"]) == ({"app"}, None)
+
+
+def test_a_namespace_that_an_override_holds_back_is_left(qosgate, options, webhook, namespace):
+    overrides = [{"mode": "enforce"}, {"name": "held", "match": {"namespaces": [namespace]}, "mode": "audit"}]
+    webhook.set_policy(json.dumps({"overrides": overrides}))
+    run = qosgate("rollout", "start", *options, "--yes")
+    assert (run.returncode, 'the override "held" overrules the label' in run.stdout) == (0, True)

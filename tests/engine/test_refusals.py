@@ -56,6 +56,14 @@ def test_causes_that_plainly_are_not_ours_are_left_out(message, may_be_ours):
     assert is_held(pod(), failed_create("ReplicaSet", "api", message)) == may_be_ours
 
 
+@pytest.mark.parametrize(("preamble", "count"), [("", 25), ("(combined from similar events): ", 16)])
+def test_a_controller_that_would_drop_its_next_event_is_held_alone(preamble, count):
+    event = failed_create("ReplicaSet", "api-5d8f9", preamble + FORBIDDEN + "exceeded quota")
+    pods = of("ReplicaSet", "api-5d8f9"), of("ReplicaSet", "api-7c9b6"), pod()
+    assert [is_held(each, event | {"count": count}) for each in pods] == [True, False, False]
+    assert not is_held(pods[0], event | {"count": count - 1})
+
+
 def test_a_held_pod_is_left_exactly_as_it_came():
     event, policy = failed_create("StatefulSet", "db"), "rules: {requests: {defaults: {memory: 64Mi}}}"
     for manifest in (pod(container(memory="")), patched(pod()) | {"metadata": pod()["metadata"]}):

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from testbed.processes import eventually
 from testbed.webhook import QOSGATE
-from tests.builders import CFS_QUOTA, container, workload
+from tests.builders import CFS_QUOTA, ROOT, container, workload
 
 SLEEP = "trap exit TERM; sleep 600 & wait"
 # It can tell that it is patched only by the mount.
@@ -82,3 +83,18 @@ def test_it_puts_back_a_workload_that_fails_and_stops(node, kind, failure, words
     assert f"put back    {namespace} {kind}/fragile" in rollout("status", namespace)
     assert "2 of its 3 CPU limits are gone" in rollout("start", namespace)
     remove(node, namespace)
+
+
+def test_what_an_opt_out_would_not_mend_is_put_back_by_the_label(node, rollout_values, tmp_path):
+    policy = yaml.safe_load((ROOT / "examples/rollout.yaml").read_text())
+    policy["rules"] = {"runtimes": {"cgroup": "v1"}, "memoryLimit": {"missing": "fromRequest"}}
+    (tmp_path / "policy.yaml").write_text(yaml.safe_dump(policy))
+    node.install(rollout_values, f"--set-file=policyFile={tmp_path}/policy.yaml")
+    node.create_namespace("hungry")
+    hungry = program(f"head -c 64M /dev/zero | tail >/dev/null || exit; {SLEEP}")
+    del hungry["resources"]["limits"]["memory"]
+    node.kubectl("create -f-", workload("StatefulSet", hungry, namespace="hungry"))
+    node.kubectl("rollout status -n hungry statefulset/api")
+    text = rollout("start", "hungry", 1)
+    assert ("as it was before the rollout" in text, "is healthy" in text) == (True, True)
+    remove(node, "hungry")

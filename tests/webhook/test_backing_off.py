@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from itertools import cycle
 
 import pytest
 import yaml
@@ -19,6 +20,7 @@ from tests.builders import (
     node,
     patched,
     pod,
+    quota,
     review,
     warnings,
     workload,
@@ -55,7 +57,7 @@ def refusing(how, plane, webhook, namespace):
         return
     objects = [plane.create(each) for each in admission_policy(namespace, how, "not like this")]
     trial = patched(pod(namespace=namespace, metadata={"labels": {BYPASS_LABEL: "yes"}}))
-    eventually(lambda: not plane.submit(trial, dry_run=True).is_success)
+    eventually(lambda: "not like this" in plane.submit(trial, dry_run=True).text)
     yield
     for each in objects:
         plane.delete(each)
@@ -166,3 +168,19 @@ def test_our_own_denial_and_a_missing_class_hold_nothing(plane, webhook, namespa
     eventually(lambda: causes() == {"StatefulSet", "ReplicaSet"})
     assert not is_limited(plane.create(pod(namespace=namespace)))
     assert webhook.metric("qosgate_refusals", namespace=namespace) == 0
+
+
+def test_a_controller_that_has_used_up_its_events_still_gets_its_pods(plane, webhook, namespace):
+    def fail_again():
+        plane.patch(replica_set, {"spec": {"replicas": next(sizes)}}).raise_for_status()
+        return webhook.metric("qosgate_refusals", namespace=namespace)
+
+    webhook.set_policy(ENFORCE)
+    full = quota(namespace=namespace)
+    full["spec"]["hard"]["pods"] = "0"
+    plane.create(full)
+    replica_set, sizes = plane.create(workload("ReplicaSet", namespace=namespace)), cycle([1, 2])
+    eventually(fail_again)
+    with refusing(NEEDS_LIMITS, plane, webhook, namespace):
+        plane.delete(full)
+        eventually(lambda: fail_again() and pods_in(plane, namespace), 10)

@@ -51,6 +51,17 @@ def test_the_limit_goes_and_the_authors_is_shown_and_reported(plane, defaulted, 
     assert (stored["spec"]["priority"], stored["spec"]["preemptionPolicy"]) == (0, "PreemptLowerPriority")
 
 
+def test_a_pod_that_never_preempts_waits_for_the_second_call_too(plane, webhook, defaulted):
+    patient = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "patient"}}
+    plane.create(patient | {"value": 100, "preemptionPolicy": "Never"})
+    manifest = pod(container(cpu="1/4"), namespace=defaulted, priorityClassName="patient", preemptionPolicy="Never")
+    assert "/limits/cpu" not in str(
+        base64.b64decode(webhook.http.post("/mutate", json=review(manifest)).json()["response"]["patch"])
+    )
+    stored = eventually(lambda: (response := plane.submit(manifest)).is_success and response.json())
+    assert (stored["spec"]["preemptionPolicy"], first(stored)["resources"]) == ("Never", resources("1", "128Mi/256Mi"))
+
+
 @pytest.mark.parametrize("name", ["aaa-before-us", "zzz-after-us"])
 def test_an_injected_sidecar_loses_the_default_too(plane, webhook, defaulted, name):
     injection = {"op": "add", "path": "/spec/containers/-", "value": {"name": "proxy", "image": "proxy"}}

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from qosgate.cluster.client import Client, ClusterError, Collection
 from qosgate.cluster.other_policies import OtherPolicies
 from qosgate.engine.decision import Decision
@@ -71,9 +73,10 @@ async def next_manifest(client: Client, live: LiveWorkload) -> Manifest | None:
     if live.controller is not None:
         spec = live.controller.template()["spec"]
         claims = [each.metadata.name for each in live.controller.spec.volume_claim_templates]
-        volumes = [each for each in spec.get("volumes") or () if each["name"] not in claims]
+        volumes = [each for each in spec.get("volumes") or () if each.get("name") not in claims]
         spec["volumes"] = volumes + [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims]
-        owners = []
+        uid = live.controller.metadata.uid
+        owners = [msgspec.to_builtins(each) | {"uid": uid} for each in pod.metadata.owner_references]
     elif running := await client.get_if_present(Collection("v1", "pods", namespace, pod.metadata.name)):
         spec, owners = _spec_as_submitted(running), running["metadata"].get("ownerReferences", [])
     else:

@@ -1,10 +1,13 @@
 """One-off, read-only looks at a cluster, for the commands."""
 
+import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import TypeVar
+
+import msgspec
 
 from qosgate.cluster.cache import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
 from qosgate.cluster.client import Client, ClusterError, Collection
@@ -12,11 +15,11 @@ from qosgate.cluster.refusals import FAILED_CREATES
 from qosgate.engine.facts import Constraint
 from qosgate.engine.refusals import Refusal, note_refusal, written_time
 from qosgate.kube.autoscaler import Autoscaler
-from qosgate.kube.controllers import CONTROLLER_VERSIONS, Controller
+from qosgate.kube.controllers import CONTROLLER_VERSIONS, REVISION, Controller
 from qosgate.kube.event import Event
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
-from qosgate.kube.pod import ApiStruct, Identity, from_builtins
+from qosgate.kube.pod import ApiStruct, Identity, from_builtins, json_decoder
 from qosgate.kube.quota import Quota
 from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, pod_of
@@ -26,6 +29,8 @@ Progress = Callable[[int, int | None], None]
 """Told how many are done, and how many there are if that is known."""
 
 _FINISHED = ("Succeeded", "Failed")
+
+_decode_controller = json_decoder(Controller)
 
 
 class _PriorityClass(ApiStruct):
@@ -79,14 +84,17 @@ async def read_controllers(client: Client, namespace: str) -> tuple[list[Control
     """With the kinds that the user may not list."""
     found, forbidden = [], []
     for kind in CONTROLLER_VERSIONS:
-        controllers = await read_if_allowed(client, controllers_of(kind, namespace), Controller)
+        items = await read_if_allowed(client, controllers_of(kind, namespace), msgspec.Raw)
         # A custom resource is forbidden to most users even where it does not exist.
-        if controllers is None and kind != "Rollout":
+        if items is None and kind not in ("Rollout", REVISION):
             forbidden.append(kind)
-        for each in controllers or ():
-            each.kind = kind  # The items of a list do not repeat it.
-            each.metadata.annotations = {}
-            found.append(each)
+        for item in items or ():
+            # A custom resource or a revision can hold anything. Its pods are still judged.
+            with contextlib.suppress(msgspec.ValidationError):
+                controller = _decode_controller(bytes(item))
+                controller.kind = kind  # The items of a list do not repeat it.
+                controller.metadata.annotations = {}
+                found.append(controller)
     return found, forbidden
 
 

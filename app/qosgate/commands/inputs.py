@@ -45,6 +45,10 @@ class Inputs:
     note: Callable[[str], None] = lambda _: None
     progress: Callable[[str], AbstractContextManager["Progress"]] = lambda _: nullcontext(lambda *_: None)
 
+    @property
+    def policy_options(self) -> list[str]:
+        return [f"--policy-configmap={'/'.join(self.policy_configmap)}"] if self.policy_configmap else []
+
     def cluster_options(self, client: "Client") -> list[str]:
         """With these, a printed command reaches the same cluster, whatever the current context is by then."""
         options = {"--kubeconfig": self.kubeconfig, "--context": client.context}

@@ -105,6 +105,7 @@ async def take_census(
             on_pod(census.add(pod), pod)
     result = ClusterScan(setup.policy, Snapshot(constraints, setup.surroundings), datetime.now(UTC))
     result.is_policy_unknown, result.cluster_options = setup.is_policy_unknown, inputs.cluster_options(client)
+    result.policy_options = inputs.policy_options
     return result, census.workloads
 
 

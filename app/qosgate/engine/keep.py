@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from qosgate.engine.draft import Draft
 from qosgate.engine.reasons import Explanation, Reason
-from qosgate.engine.refusals import TEXT_CHARACTERS, latest_refusal
+from qosgate.engine.refusals import TEXT_CHARACTERS, latest_in_namespace, latest_refusal
 from qosgate.formats.text import quoted
 from qosgate.kube.placement import sign_of_virtual_node
 from qosgate.kube.pod import CPU
@@ -76,14 +76,12 @@ def refused(draft: Draft) -> Explanation | None:
     controller, seconds = draft.pod.metadata.controller, draft.rules.cpu_limit.retry_seconds
     if controller is None or controller.group_kind not in _TOLERANT_OWNERS:
         # Perhaps nobody will send this pod again, so it heeds its neighbours, and is never the one to try.
-        whose, refusal, seconds = "another pod in the namespace", max(refusals.values()), seconds * _LONGER_WAIT
+        whose, refusal, seconds = "another pod in the namespace", latest_in_namespace(refusals), seconds * _LONGER_WAIT
     else:
+        whose, refusal = "a pod of its workload", latest_refusal(refusals, controller.kind, controller.name)
         # A CronJob's next Job comes long after its last.
         seconds *= _LONGER_WAIT if controller.kind == "Job" else 1
-        if (own := latest_refusal(refusals, controller.kind, controller.name)) is None:
-            return None
-        whose, refusal = "a pod of its workload", own
-    if (draft.now - refusal.time).total_seconds() > seconds:
+    if refusal is None or (draft.now - refusal.time).total_seconds() > seconds:
         return None
     return Reason.REFUSED.explain(pod=whose, text=quoted(refusal.text, TEXT_CHARACTERS), seconds=f"{seconds:,}")
 

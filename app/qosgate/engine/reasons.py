@@ -87,7 +87,7 @@ class Reason(Enum):
     )
     REFUSED = Entry(
         "refused",
-        "{pod} was lately refused, perhaps for qosgate's patch: {text}",
+        "{pod} was lately refused, and a patched pod may be too: {text}",
         "Relax whatever refused it. qosgate tries again {seconds} s after that, or once its FailedCreate Event is gone",
         "rules.cpuLimit.retrySeconds",
         "another admission policy",

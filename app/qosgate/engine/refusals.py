@@ -17,6 +17,10 @@ _MOST_WORKLOADS = 10
 """For each namespace. With more, the cause is the namespace's, and one entry stands for all the rest."""
 _EVERY_WORKLOAD = ""
 _LONGEST_NAME = 253
+# After this many Events about one object, a controller writes one every five minutes.
+_EVENT_BURST = 25
+_EVENTS_BEFORE_COMBINING = 9
+_MUTED = "(so often that a new cause would go unreported) "
 
 # What changes from one of a Deployment's ReplicaSets, or of a CronJob's Jobs, to the next.
 _SUFFIXES = {"ReplicaSet": re.compile(r"-[bcdfghjklmnpqrstvwxz2456789]{4,10}$"), "Job": re.compile(r"-[0-9]{8,}$")}
@@ -39,6 +43,8 @@ class Refusal(NamedTuple):
     text: str
     event: str
     """The name of the Event that told of it."""
+    is_muted: bool = False
+    """The cause is not ours, but the controller has failed so often that it would drop the Event of one that is."""
 
 
 Refusals = Mapping[str, Refusal]
@@ -50,12 +56,17 @@ def note_refusal(refusals: dict[str, Refusal], event: Event, time: datetime) -> 
     preamble = _PREAMBLE.match(event.message)
     cause = event.message[preamble.end() if preamble else 0 :]
     # A CronJob fails to create Jobs, not pods.
-    if event.involved_object.kind == "CronJob" or _NOT_OURS.match(cause):
+    if (controller := event.involved_object).kind == "CronJob":
         return None
-    key = workload_key(event.involved_object.kind, event.involved_object.name)
+    key = workload_key(controller.kind, controller.name)
+    if is_muted := _NOT_OURS.match(cause) is not None:
+        written = event.count + (_EVENTS_BEFORE_COMBINING if event.message.startswith("(combined") else 0)
+        if written < _EVENT_BURST:
+            return None
+        key, cause = _muted_key(controller.kind, controller.name), _MUTED + cause
     if key not in refusals and len(refusals) >= _MOST_WORKLOADS:
         key = _EVERY_WORKLOAD
-    known, refusal = refusals.get(key), Refusal(time, cause[: TEXT_CHARACTERS + 1], event.metadata.name)
+    known, refusal = refusals.get(key), Refusal(time, cause[: TEXT_CHARACTERS + 1], event.metadata.name, is_muted)
     refusals[key] = max(known or refusal, refusal)
     return None if known else refusal
 
@@ -70,7 +81,16 @@ def written_time(event: Event, now: datetime) -> datetime:
 
 def latest_refusal(refusals: Refusals, kind: str, name: str) -> Refusal | None:
     """Of this controller, or of an earlier one of the same workload."""
-    return max(filter(None, map(refusals.get, (workload_key(kind, name), _EVERY_WORKLOAD))), default=None)
+    keys = workload_key(kind, name), _muted_key(kind, name), _EVERY_WORKLOAD
+    return max(filter(None, map(refusals.get, keys)), default=None)
+
+
+def latest_in_namespace(refusals: Refusals) -> Refusal | None:
+    return max((each for each in refusals.values() if not each.is_muted), default=None)
+
+
+def _muted_key(kind: str, name: str) -> str:
+    return f"muted {kind[:63]}/{name[:_LONGEST_NAME]}"
 
 
 def workload_key(kind: str, name: str) -> str:

@@ -7,11 +7,13 @@ import msgspec
 from qosgate.kube.pod import ApiStruct, Metadata
 from qosgate.kube.running import Condition
 
+REVISION = "ControllerRevision"
 CONTROLLER_VERSIONS = {
     "Deployment": "apps/v1",
     "StatefulSet": "apps/v1",
     "DaemonSet": "apps/v1",
     "ReplicaSet": "apps/v1",
+    REVISION: "apps/v1",
     "ReplicationController": "v1",
     "CronJob": "batch/v1",
     "Job": "batch/v1",
@@ -79,11 +81,19 @@ class ControllerStatus(ApiStruct):
     restarted_at: str | None = None
 
 
+class RevisionData(ApiStruct):
+    spec: ControllerSpec = msgspec.field(default_factory=ControllerSpec)
+
+
 class Controller(ApiStruct):
     metadata: ControllerMetadata
     spec: ControllerSpec = msgspec.field(default_factory=ControllerSpec)
     status: ControllerStatus = msgspec.field(default_factory=ControllerStatus)
     kind: str = ""
+    data: RevisionData | None = None
+
+    def __post_init__(self) -> None:
+        self.spec = self.data.spec if self.data else self.spec
 
     def template(self) -> dict[str, Any]:
         return dict(msgspec.json.decode(self.spec.template) or {})

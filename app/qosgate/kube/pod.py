@@ -198,7 +198,6 @@ class PodSpec(ApiStruct):
     node_name: str = ""
     scheduler_name: str = ""
     host_users: bool | None = None
-    priority: int | None = None
     preemption_policy: str = ""
 
     @property

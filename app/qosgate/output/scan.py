@@ -9,6 +9,7 @@ from qosgate.formats.text import quoted
 from qosgate.output.check import workload_json
 from qosgate.output.terminal import Page, bold, command_line, count, finding_line
 from qosgate.preview.plan import plan_namespaces
+from qosgate.preview.restarts import why_left
 from qosgate.preview.scan import ClusterScan, Difference, LimitCount, NamespaceTotals, ScannedWorkload
 
 UNIT_NOTE = "A limit is counted for each container of each pod, and a workload with no pod counts as one."
@@ -149,10 +150,14 @@ def _next_steps(scan: ClusterScan, page: Page) -> Iterator[str]:
         return
     namespaces = scan.namespaces
     where = ["-A"] if len(namespaces) > 1 else ["-n", *namespaces]
+    where += scan.policy_options
     if any(row.limits.stay for row in scan.rows if row.preview.outcome != "exempt"):
         yield from ("", "To see what would free more:", command_line("qosgate", "plan", *where, *scan.cluster_options))
     waiting = [row for row in scan.rows if row.unpatched and row.preview.allowed]
     regaining = [row for row in scan.rows if row.patched and row.preview.allowed and _gets_a_limit_back(row)]
+    for row in scan.rows:
+        if row.unpatched and _is_enforced(row) and row.live.controller and (why := why_left(row.live)):
+            yield from ("", *page.wrap(f"{row.preview.workload} keeps its unpatched pods for now: {why}."))
     for title, rows in (
         ("To patch the running pods of workloads that are enforced:", [row for row in waiting if _is_enforced(row)]),
         ("To give patched pods the limits that their next pods will have:", regaining),
@@ -173,9 +178,11 @@ def _gets_a_limit_back(row: ScannedWorkload) -> bool:
 
 
 def _restart(scan: ClusterScan, row: ScannedWorkload) -> str | None:
-    """None where there is no such command, or the new pods would be denied."""
+    """None where there is no such command, it would do no good, or the new pods would be denied."""
     workload = row.preview.workload
     if workload.kind not in _RESTARTABLE or (_is_enforced(row) and not row.preview.allowed):
+        return None
+    if row.live.controller and why_left(row.live):
         return None
     target = f"{workload.kind.lower()}/{workload.name}"
     return command_line(

@@ -2,7 +2,7 @@
 
 Removed by the first, it would be refilled with the default, and stay so if the second call failed. Left in place, the
 worst that can happen is that the author's limit stays. But the API server calls again only if it has changed the pod
-itself. So the first call takes out a field that the Priority plugin always fills in, and that means the same unset.
+itself. So the first call takes out `preemptionPolicy`, which the Priority plugin always fills in again.
 """
 
 from collections.abc import Collection, Sequence
@@ -14,13 +14,11 @@ from qosgate.patching.documents import Edit
 
 
 def edit_for_a_second_call(pod: Pod, changes: Sequence[Change], defaults: Collection[Quantity | None]) -> Edit | None:
-    """None where the limits can go at once: the default is what they are, or no such field is there."""
+    """None where the limits can go at once: the default is what they are, or that plugin is off."""
     written = {each.block.written.limits.get(CPU) for each in changes if is_removal(each) and each.block.written}
     if not any(limit != default for limit in written - {None} for default in defaults):
         return None
-    if pod.spec.preemption_policy == "PreemptLowerPriority":
-        return "remove", ("spec", "preemptionPolicy"), None
-    return ("remove", ("spec", "priority"), None) if pod.spec.priority == 0 else None
+    return ("remove", ("spec", "preemptionPolicy"), None) if pod.spec.preemption_policy else None
 
 
 def is_removal(change: Change) -> bool:

@@ -10,8 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from qosgate.kube.blocks import blocks_of
-from qosgate.kube.controllers import Controller
-from qosgate.kube.pod import Pod, from_builtins
+from qosgate.kube.controllers import REVISION, Controller
+from qosgate.kube.pod import CPU, Pod, from_builtins
 from qosgate.kube.qos import QosClass, qos_class
 from qosgate.kube.quantity import Quantity
 from qosgate.kube.running import RunningPod
@@ -34,6 +34,12 @@ class Running(NamedTuple):
     """By the block's name, the section and the resource."""
     qos: QosClass
     is_patched: bool
+
+    @property
+    def unlimited_requests(self) -> int:
+        """The CPU that its containers with no CPU limit request."""
+        values = dict(self.values)
+        return sum(values.get((name, "requests", CPU), 0) for name in self.names if (name, "limits", CPU) not in values)
 
 
 @dataclass(slots=True)
@@ -59,7 +65,7 @@ class Census:
         lenders = {self._borrow_template(each) for each in self._controllers.values() if each.spec.workload_ref}
         for key, each in self._controllers.items():
             owner = each.metadata.controller
-            is_part = owner is not None and owner.kind in _PARENTS.get(each.kind, ())
+            is_part = each.kind == REVISION or (owner is not None and owner.kind in _PARENTS.get(each.kind, ()))
             if not (is_part or each.has_finished or (key in lenders and not each.spec.replicas)):
                 self._add_controller(key, each)
 
@@ -111,6 +117,15 @@ class Census:
             pod.spec.priority_class_name = pod.spec.priority_class_name or self._default_priority_class
             self._found[key] = LiveWorkload(Workload(kind, namespace, name, pod), controller)
 
+    def _revision_of(self, pod: Pod) -> Controller | None:
+        """What holds the template that the pod was made from."""
+        if (owner := pod.metadata.controller) is None:
+            return None
+        # A StatefulSet's label is the revision's whole name, and a DaemonSet's only its end.
+        label = pod.metadata.labels.get("controller-revision-hash", "").removeprefix(f"{owner.name}-")
+        keys = (REVISION, f"{owner.name}-{label}"), (owner.kind, owner.name)
+        return next(filter(None, (self._controllers.get((pod.metadata.namespace, *key)) for key in keys)), None)
+
     def _add_injected(self, live: LiveWorkload, running: Pod) -> None:
         """What other webhooks have added to a running pod, they will add to the next."""
         spec = live.workload.pod.spec
@@ -119,8 +134,7 @@ class Census:
         if not (names := _container_names(running) - _container_names(live.workload.pod)):
             return
         # A container that an earlier revision had of its own is no sidecar.
-        owner = running.metadata.controller
-        if owner and (revision := self._controllers.get((live.workload.namespace, owner.kind, owner.name))):
+        if revision := self._revision_of(running):
             names -= _container_names(from_builtins(revision.template(), Pod))
         inits, containers = (
             tuple(each for each in group if each.name in names)

@@ -6,6 +6,8 @@ relies on one would lose its limit with no pin and no way back.
 
 from typing import Any
 
+from qosgate.kube.quantity import Quantity, parse_quantity
+
 Manifest = dict[str, Any]
 
 
@@ -22,13 +24,18 @@ def loosen_limit_range(manifest: Manifest, *, pod_minimum: bool) -> list[str]:
     return [f"remove {' and '.join(dict.fromkeys(dropped))}"] if dropped else []
 
 
-def loosen_quota(manifest: Manifest) -> list[str]:
-    """Requests are never above limits, so what fitted under the old figure fits under the new."""
+def loosen_quota(manifest: Manifest, unlimited_requests: int) -> list[str]:
+    """Requests are never above limits, so what fitted under the old figure fits under the new.
+
+    But containers that run with no limit took nothing of the old, so their requests come on top.
+    """
     hard = manifest.get("spec", {}).get("hard", {})
     manifest.pop("status", None)
     if (cores := hard.pop("limits.cpu", None)) is None:
         return []
     if hard.keys() & {"cpu", "requests.cpu"}:
         return ["remove limits.cpu"]
+    if unlimited_requests:
+        cores = Quantity(parse_quantity(cores) + unlimited_requests).text
     hard["requests.cpu"] = cores
     return ["remove limits.cpu", f"count requests.cpu up to {cores} instead"]

@@ -42,11 +42,13 @@ class ObjectEdit(NamedTuple):
     namespace: str
     name: str
     steps: list[str]
-    pod_minimum: bool = False
+    pod_minimum: bool
+    unlimited_requests: int
 
     def apply(self, manifest: Manifest) -> list[str]:
-        is_quota = self.kind == "ResourceQuota"
-        return loosen_quota(manifest) if is_quota else loosen_limit_range(manifest, pod_minimum=self.pod_minimum)
+        if self.kind == "ResourceQuota":
+            return loosen_quota(manifest, self.unlimited_requests)
+        return loosen_limit_range(manifest, pod_minimum=self.pod_minimum)
 
     def __str__(self) -> str:
         first, *rest = self.steps
@@ -149,10 +151,13 @@ class _Planner:
 
     def _edited(self, name: str, rows: list[ScannedWorkload], *, pod_minimum: bool) -> NamespacePlan:
         scan, edits = self._scan, []
+        unlimited_requests = sum(
+            pods * each.unlimited_requests for row in rows for each, pods in row.live.running.items()
+        )
 
         def loosened(kind: str, each: Any) -> Any:
             manifest = msgspec.to_builtins(each, enc_hook=lambda quantity: quantity.text)
-            edit = ObjectEdit(kind, name, each.metadata.name, [], pod_minimum)
+            edit = ObjectEdit(kind, name, each.metadata.name, [], pod_minimum, unlimited_requests)
             if steps := edit.apply(manifest):
                 edits.append(edit._replace(steps=steps))
             return from_builtins(manifest, type(each))

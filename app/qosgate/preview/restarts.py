@@ -51,6 +51,15 @@ def restarts_of(pods: Iterable[RunningPod]) -> int:
     return sum(each.restart_count for pod in pods for each in _statuses(pod))
 
 
+def is_down(pod: RunningPod) -> bool:
+    """Whether a container of it has crashed and not come back, or cannot start."""
+    return any(
+        (each.state.terminated and each.state.terminated.exit_code)
+        or (each.state.waiting and each.state.waiting.reason in {"CrashLoopBackOff", *_CANNOT_START})
+        for each in _statuses(pod)
+    )
+
+
 def trouble_in(pod: RunningPod, crashed_before: Collection[str]) -> str | None:
     """A plain crash is no news of a container that crashed before the restart too."""
     for each in _statuses(pod):

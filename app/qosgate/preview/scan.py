@@ -103,6 +103,7 @@ class ClusterScan:
     idle_exemptions: list[str] = field(default_factory=list)
     cluster_options: list[str] = field(default_factory=list)
     """With these, a printed command reaches the same cluster."""
+    policy_options: list[str] = field(default_factory=list)
 
     def judge(self, workloads: Iterable[LiveWorkload]) -> None:
         for live in workloads:

@@ -16,7 +16,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, pods, replicationcontrollers, limitranges, resourcequotas, events]
     verbs: [list]
-  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets, controllerrevisions], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from qosgate.cluster.client import Client
 from qosgate.cluster.dry_run import next_manifest, submit
@@ -15,7 +14,9 @@ from qosgate.commands.rollout.restarting import Pace, Restart
 from qosgate.commands.rollout.state import MODE_LABEL, NamespaceState
 from qosgate.commands.scan import take_census
 from qosgate.kube.pod import Pod
+from qosgate.output.terminal import count
 from qosgate.patching.record import read_record
+from qosgate.policy.matching import PodPolicy
 from qosgate.preview.restarts import why_left
 from qosgate.preview.scan import ClusterScan, ScannedWorkload
 
@@ -52,11 +53,16 @@ class NamespaceRollout:
         return scan
 
     def is_enforced(self, scan: ClusterScan) -> bool:
-        """For a pod that no override singles out."""
+        return self._policy_of_any_pod(scan).mode == "enforce"
+
+    def overruling_override(self, scan: ClusterScan) -> str | None:
+        """The last to set the mode, where an earlier one would have enforced."""
+        setting = [each for each in self._policy_of_any_pod(scan).overrides if "mode" in each.settings]
+        return setting[-1].name if any(each.mode == "enforce" for each in setting) else None
+
+    def _policy_of_any_pod(self, scan: ClusterScan) -> PodPolicy:
         facts = scan.snapshot.facts(self.state.name)
-        return (
-            scan.policy.for_pod(Pod(), facts.namespace, facts.labels.value, datetime.now(UTC).date()).mode == "enforce"
-        )
+        return scan.policy.for_pod(Pod(), facts.namespace, facts.labels.value, scan.now.date())
 
     async def explain_how_to_honour(self, mode: str) -> CommandError:
         if self.setup.configmap is not None:
@@ -69,17 +75,15 @@ class NamespaceRollout:
             f"The installed policy does not honour the label {MODE_LABEL}={mode}, so nothing was changed."
         )
 
-    def sort_out(self, rows: Sequence[ScannedWorkload], obstacles: dict[str, str]) -> list[Restart]:
+    async def sort_out(self, rows: Sequence[ScannedWorkload], obstacles: dict[str, str]) -> list[Restart]:
         """Says which will be restarted and which left. `obstacles` are by workload."""
         conduct, restarts = self.conduct, []
         for row in rows:
             restart = Restart(self.client, row.live, conduct.pace, conduct.say)
-            if why := why_left(row.live) or obstacles.get(restart.name):
+            if why := why_left(row.live) or obstacles.get(restart.name) or await restart.why_refused():
                 conduct.say(f"  leave    {restart.name}: {why}.")
             else:
-                conduct.say(
-                    f"  restart  {restart.name}, which has {row.live.pods:,} {'pod' if row.live.pods == 1 else 'pods'}."
-                )
+                conduct.say(f"  restart  {restart.name}, which has {count(row.live.pods, 'pod')}.")
                 restarts.append(restart)
         return restarts
 

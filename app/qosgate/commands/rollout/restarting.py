@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.client import Client, ClusterError, Collection
 from qosgate.cluster.reading import controllers_of, read_all
 from qosgate.cluster.refusals import FAILED_CREATES
 from qosgate.engine.refusals import TEXT_CHARACTERS, workload_key
@@ -17,7 +17,7 @@ from qosgate.kube.pod import json_decoder
 from qosgate.kube.running import Condition, RunningPod
 from qosgate.kube.workloads import workload_of
 from qosgate.preview.census import LiveWorkload
-from qosgate.preview.restarts import crashing_containers, restarts_of, trouble_in
+from qosgate.preview.restarts import crashing_containers, is_down, restarts_of, trouble_in
 
 _POLL_SECONDS = 1.0
 
@@ -42,22 +42,37 @@ class Restart:
         self._say = say
         self._target = controllers_of(live.workload.kind, live.workload.namespace, live.workload.name)
         self._old_pods: set[str] = set()
+        self._new_pods: set[str] = set()
         self._old_events: set[tuple[str, int]] = set()
         self._crashed_before: set[str] = set()
 
+    async def why_refused(self) -> str | None:
+        """If an admission policy would not let the workload be restarted."""
+        try:
+            await self._restart({}, dryRun="All")
+        except ClusterError as error:
+            if not error.is_refusal or error.lacks_permission:
+                raise
+            return f"its restart is refused: {quoted(error.answer, TEXT_CHARACTERS)}"
+        return None
+
     async def begin(self, annotations: dict[str, str] | None = None, *, unstick: bool = False) -> None:
         """`annotations` are added to the pod template. `unstick` is for a workload whose pods may be failing."""
+        ours = self._new_pods
         await self.take_baseline(lambda _: True)
+        await self._restart(annotations or {})
+        if unstick and self.live.workload.kind == "StatefulSet":
+            await self._delete_stuck_pods(ours)
+
+    async def _restart(self, annotations: dict[str, str], **query: str) -> None:
         now = datetime.now(UTC)
         if self.live.workload.kind == "Rollout":
             # A changed template would be a new release to it, with all of its canary steps.
             spec: object = {"restartAt": now.strftime("%Y-%m-%dT%H:%M:%SZ")}
         else:
-            restarted = {"kubectl.kubernetes.io/restartedAt": now.isoformat(), **(annotations or {})}
+            restarted = {"kubectl.kubernetes.io/restartedAt": now.isoformat(), **annotations}
             spec = {"template": {"metadata": {"annotations": restarted}}}
-        await self._client.call("patch", self._target, {"spec": spec}, fieldManager="qosgate-rollout")
-        if unstick and self.live.workload.kind == "StatefulSet":
-            await self._delete_stuck_pods()
+        await self._client.call("patch", self._target, {"spec": spec}, fieldManager="qosgate-rollout", **query)
 
     async def take_baseline(self, is_old: Callable[[RunningPod], bool]) -> None:
         old = list(filter(is_old, await self.pods()))
@@ -72,6 +87,7 @@ class Restart:
             await asyncio.sleep(_POLL_SECONDS)
             controller = await self._controller()
             pods = [pod for pod in await self.pods() if pod.metadata.uid not in self._old_pods]
+            self._new_pods = {pod.metadata.uid for pod in pods}
             if trouble := await self._trouble(pods):
                 return trouble
             now, (updated, available, wanted) = time.monotonic(), controller.progress()
@@ -87,16 +103,20 @@ class Restart:
             elif now - unsettled >= self._pace.healthy_seconds:
                 return None
 
-    async def _delete_stuck_pods(self) -> None:
-        """A StatefulSet never replaces a pod that is not ready, even once its template is right again."""
+    async def _delete_stuck_pods(self, ours: set[str]) -> None:
+        """A StatefulSet never replaces a pod that is not ready, even once its template is right again.
+
+        Only a pod goes that our own restart has made, or that does not run. Any other may be busy recovering.
+        """
         deadline = time.monotonic() + self._pace.timeout_seconds
         while not (await self._controller()).is_observed and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
         for pod in await self.pods():
-            if pod.metadata.uid in self._old_pods and Condition("Ready", "True") not in pod.status.conditions:
-                await self._client.delete(
-                    Collection("v1", "pods", pod.metadata.namespace, pod.metadata.name), pod.metadata.uid
-                )
+            metadata = pod.metadata
+            is_stuck = metadata.uid in self._old_pods and Condition("Ready", "True") not in pod.status.conditions
+            if is_stuck and (metadata.uid in ours or is_down(pod)):
+                self._say(f"{self.name}: deleting pod {metadata.name}, which it would wait for in vain.")
+                await self._client.delete(Collection("v1", "pods", metadata.namespace, metadata.name), metadata.uid)
 
     async def pods(self) -> list[RunningPod]:
         """Those that are not on their way out."""

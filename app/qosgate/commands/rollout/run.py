@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from qosgate.cluster.cache import NAMESPACES
-from qosgate.cluster.client import Client
+from qosgate.cluster.client import Client, ClusterError
 from qosgate.cluster.reading import read_all
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
@@ -33,7 +33,10 @@ def in_each_namespace(
             rollout = NamespaceRollout(client, inputs, setup, conduct, await read_state(client, name))
             # kube-public and its like are left unlabelled.
             if namespace or rollout.state.is_started or (await rollout.scan_under(None)).rows:
-                succeeded &= await step(rollout)
+                try:
+                    succeeded &= await step(rollout)
+                except ClusterError as error:
+                    raise CommandError(str(error), "Run the same command again to take the rollout up.") from None
             if not (succeeded or conduct.is_dry_run):
                 break
         return succeeded

@@ -9,6 +9,7 @@ from qosgate.commands.rollout.state import MODE_LABEL
 from qosgate.commands.scan import try_patches
 from qosgate.engine.keep import OPT_OUT_ANNOTATION
 from qosgate.engine.reasons import Reason
+from qosgate.formats.text import quoted
 from qosgate.kube.running import RunningPod
 from qosgate.output.terminal import command_line
 from qosgate.patching.record import read_record
@@ -22,6 +23,9 @@ async def start(rollout: NamespaceRollout) -> bool:
     conduct, state = rollout.conduct, rollout.state
     scan = await rollout.scan_under("enforce")
     if not rollout.is_enforced(scan):
+        if override := rollout.overruling_override(scan):
+            conduct.say(f"Namespace {state.name} is left, since the override {quoted(override)} overrules the label.")
+            return True
         raise await rollout.explain_how_to_honour("enforce")
     rows = [row for row in scan.rows if row.preview.decision.mode == "enforce"]
     if (obstacles := await _check_admission(rollout, scan, rows)) is None:
@@ -38,7 +42,7 @@ async def start(rollout: NamespaceRollout) -> bool:
     for row in resumed:
         conduct.say(f"  watch    {_name(row)}, which an earlier run restarted.")
     unsettled = {_name(row): "it is not fully available" for row in waiting if not _is_settled(row)}
-    restarts = rollout.sort_out(waiting, unsettled | obstacles)
+    restarts = await rollout.sort_out(waiting, unsettled | obstacles)
     if conduct.is_dry_run or not conduct.confirm():
         return conduct.is_dry_run
 
@@ -57,7 +61,7 @@ async def start(rollout: NamespaceRollout) -> bool:
         await _put_back(rollout, next(row for row in rows if row.live is restart.live), restart, trouble)
     if failed:
         conduct.say("The rollout has stopped. To go on with the other workloads:")
-        options = rollout.inputs.cluster_options(rollout.client)
+        options = rollout.inputs.policy_options + rollout.inputs.cluster_options(rollout.client)
         conduct.show(command_line("qosgate", "rollout", "start", "-n", state.name, *options))
         return False
     limits = (await rollout.scan_under("enforce")).namespaces.get(state.name)
@@ -89,8 +93,12 @@ async def _check_admission(
 async def _put_back(rollout: NamespaceRollout, row: ScannedWorkload, restart: Restart, trouble: str) -> None:
     conduct, state, kind = rollout.conduct, rollout.state, row.preview.workload.kind
     conduct.say(f"{restart.name} failed: {trouble}. Putting it back.")
-    # An annotation reaches an Argo Rollout's pods only through a whole release.
-    can_opt_out = row.preview.decision.policy.rules.cpu_limit.allow_opt_out and kind != "Rollout"
+    decision = row.preview.decision
+    # The opt-out keeps only CPU limits, and reaches an Argo Rollout's pods only through a whole release.
+    only_loses_limits = all(
+        each.rule in ("cpuLimit", "runtimes") for each in decision.findings if each.outcome == "changed"
+    )
+    can_opt_out = decision.policy.rules.cpu_limit.allow_opt_out and only_loses_limits and kind != "Rollout"
     if not can_opt_out:
         await state.set_label(state.progress.previous_mode)
         conduct.say(f"It cannot opt out by itself, so the label of {state.name} is as it was before the rollout.")
@@ -101,14 +109,14 @@ async def _put_back(rollout: NamespaceRollout, row: ScannedWorkload, restart: Re
     state.progress.put_back[restart.name] = trouble
     await state.save()
     if again := await restart.watch():
-        conduct.say(f"{restart.name} fails with its limits too: {again}. Look into it now.")
+        conduct.say(f"{restart.name} fails unpatched too: {again}. Look into it now.")
     else:
         conduct.say(f"{restart.name} has its limits again, and is healthy.")
     if can_opt_out:
         conduct.say("Commit this under spec.template.metadata.annotations, or the next sync may undo it:")
         conduct.show(f"  {OPT_OUT_ANNOTATION}: {json.dumps(_OPT_OUT_REASON)}")
     else:
-        conduct.say(f"Commit an exemption from cpuLimit for {restart.name} in the policy before you go on.")
+        conduct.say(f"Commit an exemption for {restart.name} in the policy before you go on.")
 
 
 def _name(row: ScannedWorkload) -> str:

@@ -3,6 +3,7 @@
 from qosgate.commands.errors import CommandError
 from qosgate.commands.rollout.namespace import NamespaceRollout
 from qosgate.commands.rollout.state import MODE_LABEL
+from qosgate.output.terminal import count
 
 
 async def undo(rollout: NamespaceRollout) -> bool:
@@ -26,7 +27,7 @@ async def undo(rollout: NamespaceRollout) -> bool:
         for row in patched
         if row.preview.decision.mode == "enforce"
     }
-    restarts = rollout.sort_out(patched, still_enforced)
+    restarts = await rollout.sort_out(patched, still_enforced)
     if conduct.is_dry_run or not conduct.confirm():
         return conduct.is_dry_run
 
@@ -39,6 +40,6 @@ async def undo(rollout: NamespaceRollout) -> bool:
         return False
     await state.clear()
     conduct.say(
-        f"Namespace {state.name} is no longer enforced, and {len(restarts):,} workloads have their limits back."
+        f"Namespace {state.name} is no longer enforced, and {count(len(restarts), 'workload')} got the limits back."
     )
     return True
