@@ -237,3 +237,10 @@ def test_the_final_call_judges_a_pod_that_looks_invalid():
 def test_a_decision_holds_the_resources_before_and_after():
     decision = decide(pod())
     assert [block.limits.get("cpu") for block in (*decision.before, *decision.after)] == [500, None]
+
+
+def test_a_neighbour_that_a_later_change_mends_holds_no_value_back():
+    manifest = pod(container("a", "1", "1Gi"), container("b", "1", "1Gi/2Gi"))
+    policy = "rules: {memoryLimit: {missing: fromRequest, equalsRequest: raiseRequest}}"
+    decision = decide(manifest, policy, limit_range(maxLimitRequestRatio={"memory": "4"}))
+    assert reasons(decision, "changed") == [("b", "raised"), ("a", "added")]

@@ -87,7 +87,7 @@ def _against_pod(draft: Draft, proposal: Proposal) -> Iterator[Explanation]:
     if problem := pod_level_problem(proposed):
         yield Reason.POD_LEVEL_BOUND.explain(problem=problem)
     for limit_range in draft.facts.limit_ranges.value:
-        if key := limit_range.refusing_key(proposed, proposal.resource):
+        if key := limit_range.refusing_key(proposed, proposal.resource, proposal.values):
             name = quoted(limit_range.metadata.name)
             yield Reason.LIMIT_RANGE_BOUND.explain(name=name, key=f"{key}.{proposal.resource}")
             break

@@ -1,6 +1,6 @@
 """What the API server's LimitRanger does to a pod."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -57,9 +57,12 @@ class LimitRange(ApiStruct):
     def has_default_limit(self, resource: str) -> bool:
         return any(resource in item.default for item in self.items("Container"))
 
-    def refusing_key(self, blocks: Sequence[Block], resource: str) -> str | None:
+    def refusing_key(
+        self, blocks: Sequence[Block], resource: str, changed: Container[str | None] | None = None
+    ) -> str | None:
+        """With `changed`, the bounds on single containers are checked only for those."""
         for item in self.items("Container"):
-            for block in blocks:
+            for block in [each for each in blocks if changed is None or each.name in changed]:
                 request, limit = block.requests.get(resource), block.limits.get(resource)
                 if block.container and (key := item.refusing_key(resource, request, limit)):
                     return key
