@@ -16,6 +16,7 @@ from tests.builders import (
     decide,
     env_of,
     first,
+    limit_range,
     limit_ref,
     node,
     patched,
@@ -119,3 +120,35 @@ def test_a_mount_that_would_stop_its_container_goes():
     on_v1 = patched(pod(), policy)
     assert patched(on_v1, policy, node("old", "v1")) == on_v1
     assert shown(patched(on_v1, policy, node("old", "v1"), node("new"))) == {"app": cpu_max(0.5)}
+
+
+DEFAULT = limit_range(default={"cpu": "300m"}, defaultRequest={"cpu": "100m"})
+
+
+def test_a_volume_of_ours_that_the_pod_also_mounts_elsewhere_is_left_alone():
+    borrowed = patched(pod())
+    borrowed["spec"]["containers"].append(container("b", volumeMounts=[{"name": "qosgate-cpu", "mountPath": "/cpu"}]))
+    assert reasons(decide(borrowed), "kept") == [("b", "cannot-pin")]
+
+
+def test_a_limit_that_was_left_for_the_second_call_and_scaled_since_is_the_one_shown():
+    once = patched(pod())
+    first(once)["resources"] = resources("1/2", "128Mi/256Mi")
+    assert shown(reinvoked(once, "", DEFAULT)) == {"app": cpu_max(2)}
+
+
+def test_a_copy_that_has_to_keep_a_default_is_not_given_its_originals_limit():
+    manifest = patched(pod(container(cpu="100m/4")))
+    first(manifest)["resources"]["limits"]["cpu"] = "300m"
+    result = patched(manifest, "", DEFAULT, quota("limits.cpu"))
+    assert (first(result)["resources"], shown(result)) == (first(manifest)["resources"], {})
+
+
+def test_a_default_that_is_not_filled_in_yet_is_not_removed_yet():
+    assert shown(patched(pod(container(cpu="")), "", DEFAULT)) == {"app": cpu_max(0.3)}
+
+
+def test_under_a_default_a_pod_with_no_room_for_its_record_is_not_patched():
+    manifest = pod(metadata={"annotations": {"pad": "x" * (256 * 1024 - 100)}})
+    submitted, decision = from_builtins(manifest, Pod), decide(manifest, "", DEFAULT)
+    assert (bool(decision.changes), creation_patch(submitted, decision, (), {300})) == (True, [])
