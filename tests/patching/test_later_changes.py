@@ -140,6 +140,7 @@ def test_a_limit_that_was_left_for_the_second_call_and_scaled_since_is_the_one_s
 def test_a_copy_that_has_to_keep_a_default_is_not_given_its_originals_limit():
     manifest = patched(pod(container(cpu="100m/4")))
     first(manifest)["resources"]["limits"]["cpu"] = "300m"
+    assert "keeps its CPU limit of 300m" in str(decide(manifest, "", DEFAULT, quota("limits.cpu")).findings)
     result = patched(manifest, "", DEFAULT, quota("limits.cpu"))
     assert (first(result)["resources"], shown(result)) == (first(manifest)["resources"], {})
 
