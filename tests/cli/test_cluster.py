@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from qosgate.commands.inputs import Inputs
 from testbed.control_plane import path_of
 from testbed.processes import eventually
 from testbed.webhook import BYPASS_LABEL, QOSGATE
@@ -158,3 +159,16 @@ def test_plan_loosens_nothing_for_no_gain_and_a_pod_minimum_only_where_it_holds(
     assert edits() == (["remove max.cpu"], 1)
     plane.create(workload("Deployment", container(), container("idle", "0/100m"), name="b", namespace=namespace))
     assert edits() == (["remove max.cpu and min.cpu"], 2)
+
+
+def test_a_commands_result_is_never_spelled_out(plane):
+    class Large:
+        def __repr__(self):
+            spelled.append(self)
+            return ""
+
+    async def work(_):
+        return Large()
+
+    spelled = []
+    assert (type(Inputs(kubeconfig=str(plane.kubeconfig())).in_cluster(work)), spelled) == (Large, [])

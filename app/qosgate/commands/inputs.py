@@ -57,14 +57,18 @@ class Inputs:
     def in_cluster(self, work: Callable[["Client"], Awaitable[T]]) -> T:
         from qosgate.cluster.client import ClusterError, connect
 
-        async def connected() -> T:
+        # Not the task's result, since asyncio.run takes the repr of that, which for a large scan is hundreds of MiB.
+        results: list[T] = []
+
+        async def connected() -> None:
             async with connect(self.kubeconfig, self.context) as client:
-                return await work(client)
+                results.append(await work(client))
 
         try:
-            return asyncio.run(connected())
+            asyncio.run(connected())
         except ClusterError as error:
             raise CommandError(str(error)) from None
+        return results[0]
 
     async def setup(self, client: "Client", namespaces: Iterable[str]) -> Setup:
         """The policy is the one that was named, or else the installed one, or else the default."""
