@@ -14,7 +14,7 @@ NAMESPACES = [f"team-{number}" for number in range(50)]
 
 
 def _policy(edit: int) -> str:
-    """Each edit shows in both answers: as the floor of the pinned count, and as the bound in the denial."""
+    """Each edit shows in both answers: as the quota that is shown, and as the bound in the denial."""
     rules = {"runtimes": {"minimum": _floor(edit)}, "bounds": {"cpu": {"maxRequest": f"{_floor(edit) + 200}m"}}}
     return json.dumps({"mode": "enforce", "rules": rules, "overrides": [{"name": f"edit-{edit}"}]})
 
@@ -28,7 +28,7 @@ def _is_right(answer: bytes, uid: str, mutating: bool, edit: int) -> bool:
     response = json.loads(answer)["response"]
     if mutating:
         patch = base64.b64decode(response["patch"]).decode()
-        shown = patch.count('"op":"remove"') == 2 and any(f"Count={_floor(n)} " in patch for n in (edit, edit - 1))
+        shown = patch.count('"op":"remove"') == 2 and any(f"cpu-max-{_floor(n)}000m" in patch for n in (edit, edit - 1))
     else:
         shown = any(f"at most {_floor(n) + 200}m" in response["status"]["message"] for n in (edit, edit - 1))
     return shown and response["uid"] == uid and response["allowed"] == mutating
