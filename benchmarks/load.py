@@ -1,14 +1,12 @@
 """Distinct reviews, a client cheap enough to share two cores with the server, and readings from /proc."""
 
 import json
-import os
 import socket
 import ssl
 import statistics
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from random import Random
 from typing import Any
 
 from testbed.processes import Process
@@ -16,20 +14,29 @@ from testbed.processes import Process
 _SAMPLE = Path(__file__).parent.parent / "tests/oracle/reviews/pod-create-large-with-sidecar.json"
 
 
-def distinct_reviews(count: int, namespaces: Sequence[str] = ("default",)) -> list[dict[str, Any]]:
-    """Pods of about 10 KB, with three containers. They differ in name, labels, image and limits."""
-    random, sample, reviews = Random(0), _SAMPLE.read_text(), []
-    for number in range(count):
+def distinct_reviews(count: int, namespaces: Sequence[str] = ("default",), first: int = 0) -> list[dict[str, Any]]:
+    """Pods of about 10 KB, with three containers. No two share a name, a label's value or a limit."""
+    sample, reviews = _SAMPLE.read_text(), []
+    for number in range(first, first + count):
         review = json.loads(sample.replace("checkout", f"service-{number}"))
         request, namespace = review["request"], namespaces[number % len(namespaces)]
         request["uid"] = f"{number:036}"
         request["namespace"] = request["object"]["metadata"]["namespace"] = namespace
-        spec = request["object"]["spec"]
-        for container in spec["containers"] + spec["initContainers"]:
-            container["image"] = f"registry.example.com/{container['name']}:1.{random.randrange(20)}"
-            container["resources"]["limits"]["cpu"] = f"{random.randrange(6, 40)}00m"
+        spec, token = request["object"]["spec"], "kube-api-access-bcdfg"
+        spec["volumes"].append({"name": token, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}})
+        for index, container in enumerate(spec["containers"] + spec["initContainers"]):
+            container["image"] = f"registry.example.com/{container['name']}:1.{number}"
+            container["resources"]["limits"]["cpu"] = f"{600 + 3 * number + index}m"
+            mount = {"name": token, "readOnly": True, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}
+            container.setdefault("volumeMounts", []).append(mount)
         reviews.append(review)
     return reviews
+
+
+def replicas_of(reviews: Sequence[dict[str, Any]], count: int) -> list[dict[str, Any]]:
+    """Each has a token volume with a name of its own, as the API server gives it."""
+    texts = [json.dumps(each) for each in reviews]
+    return [json.loads(texts[number % len(texts)].replace("bcdfg", f"{number:05}")) for number in range(count)]
 
 
 def http_request(path: str, review: dict[str, Any]) -> bytes:
@@ -86,6 +93,6 @@ def percentile(values: Sequence[float], rank: int) -> float:
 
 
 def cpu_seconds(process: Process) -> float:
-    """User and system time of all its threads."""
-    fields = Path(f"/proc/{process.popen.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """Of all its threads."""
+    threads = Path(f"/proc/{process.popen.pid}/task").glob("*/schedstat")
+    return sum(int(each.read_text().split()[0]) for each in threads) / 1e9

@@ -1,19 +1,34 @@
 """Server CPU per review, and the tail of its latency."""
 
+import base64
 import json
+import platform
 import statistics
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.load import Connection, cpu_seconds, distinct_reviews, exchange, http_request, paced, percentile
+import jsonpatch
+
+from benchmarks.load import (
+    Connection,
+    cpu_seconds,
+    distinct_reviews,
+    exchange,
+    http_request,
+    paced,
+    percentile,
+    replicas_of,
+)
 from benchmarks.peers import Peer
-from testbed.control_plane import ControlPlane
+from testbed.control_plane import ControlPlane, Object
 from testbed.webhook import Webhook
 
-ROUNDS = 9
+ROUNDS = 7
 PODS = 2000
-IN_FLIGHT = 4
+PACED = 250
+WORKLOADS = 20
+IN_FLIGHT = 8
 NAMESPACES = [f"team-{number}" for number in range(50)]
 
 
@@ -33,53 +48,63 @@ def long_policy() -> str:
     return json.dumps({"mode": "enforce", "overrides": overrides, "exemptions": exemptions})
 
 
-def connected(directory: Path, plane: ControlPlane, policy: str) -> Webhook:
+def connected(directory: Path, plane: ControlPlane, policy: str, *options: str) -> Webhook:
     directory.mkdir()
     (directory / "policy.yaml").write_text(policy)
-    webhook = Webhook(directory, "--kubeconfig", plane.kubeconfig(), "--policy", directory / "policy.yaml")
+    webhook = Webhook(directory, "--kubeconfig", plane.kubeconfig(), "--policy", directory / "policy.yaml", *options)
     webhook.wait_for()
     return webhook
 
 
+def as_patched(review: Object, answer: bytes) -> Object:
+    patch = json.loads(base64.b64decode(json.loads(answer)["response"]["patch"]))
+    return review | {
+        "request": review["request"] | {"object": jsonpatch.apply_patch(review["request"]["object"], patch)}
+    }
+
+
 def run(directory: Path) -> None:
-    reviews = distinct_reviews(PODS, NAMESPACES)
+    costs, latencies = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
+
+    def measure(name: str, server: Webhook | Peer, path: str, reviews: list[Object]) -> list[bytes]:
+        requests = [http_request(path, each) for each in reviews]
+        connections = [Connection(server.port, server.trust) for _ in range(IN_FLIGHT)]
+        before = cpu_seconds(server)
+        answers = exchange(connections, requests[:PODS])
+        costs[name].append((cpu_seconds(server) - before) / PODS)
+        latencies[name] += paced(connections[0], requests[PODS:], 500)
+        if not any(word in name for word in ("floor", "validating", "audit")) and not all(
+            b'"patch":"W3' in each for each in answers
+        ):
+            raise RuntimeError(f"{name} did not patch every pod")
+        return answers
+
     with ControlPlane(directory / "plane") as plane, ExitStack() as stack:
         for name in NAMESPACES:
             plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        qosgate = stack.enter_context(connected(directory / "default", plane, "mode: enforce"))
-        servers: dict[str, tuple[Webhook | Peer, str]] = {
-            "OPA": (stack.enter_context(Peer(directory / "opa", "OPA")), "/"),
-            "qosgate": (qosgate, "/mutate"),
-            "qosgate, 500 entries": (
-                stack.enter_context(connected(directory / "long", plane, long_policy())),
-                "/mutate",
-            ),
-            "qosgate, validating": (qosgate, "/validate"),
-            "floor": (stack.enter_context(Peer(directory / "floor", "floor")), "/"),
-        }
-        requests = {path: [http_request(path, each) for each in reviews] for _, path in servers.values()}
-        costs, latencies = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
-        for round_ in range(ROUNDS + 1):
-            for name, (server, path) in servers.items():
-                connections = [Connection(server.port, server.trust) for _ in range(IN_FLIGHT)]
-                before = cpu_seconds(server)
-                answers = exchange(connections, requests[path] * 2)
-                cost = (cpu_seconds(server) - before) / len(answers)
-                if name not in ("floor", "qosgate, validating") and not all(b'"patch":"W3' in each for each in answers):
-                    raise RuntimeError(f"{name} did not patch every pod")
-                if round_ == 0:
-                    print(f"first sight of each pod: {name} {cost * 1e6:.0f} µs")
-                else:
-                    costs[name].append(cost)
-                    latencies[name] += paced(connections[0], requests[path][:1000], 500)
+        opa, floor = (stack.enter_context(Peer(directory / name, name)) for name in ("OPA", "floor"))
+        qosgate, long, audit = (
+            stack.enter_context(connected(directory / str(number), plane, policy))
+            for number, policy in enumerate(["mode: enforce", long_policy(), "mode: audit"])
+        )
+        for round_ in range(ROUNDS):
+            new = distinct_reviews(PODS + PACED, NAMESPACES, first=round_ * (PODS + PACED))
+            measure("OPA", opa, "/", new)
+            answers = measure("mutating, never seen", qosgate, "/mutate", new)
+            measure("mutating, a replica", qosgate, "/mutate", replicas_of(new[:WORKLOADS], len(new)))
+            patched = list(map(as_patched, new, answers))
+            measure("validating, never seen", qosgate, "/validate", patched + patched[:PACED])
+            measure("validating, a replica", qosgate, "/validate", replicas_of(patched[:WORKLOADS], len(new)))
+            measure("mutating, 500 entries", long, "/mutate", new)
+            measure("mutating, in audit", audit, "/mutate", new)
+            measure("floor", floor, "/", new)
 
-    print(f"{len(requests['/'][0]):,} bytes a review; medians of {ROUNDS} rounds; latency at 500 a second")
-    print(f"{'':24}{'CPU µs':>8}{'(range)':>12}{'of OPA':>8}{'p50 ms':>9}{'p99 ms':>9}{'of OPA':>8}")
+    size = len(http_request("/", new[0]))
+    print(f"Python {platform.python_version()}; {size:,} bytes a review; medians of {ROUNDS} rounds")
+    print(f"{'':24}{'CPU µs':>8}{'of OPA':>8}{'(range)':>12}{'p50 ms':>9}{'p99 ms':>9}{'of OPA':>8}")
     for name, own in costs.items():
-        ratio = statistics.median(ours / theirs for ours, theirs in zip(own, costs["OPA"], strict=True))
+        ratios = [ours / theirs for ours, theirs in zip(own, costs["OPA"], strict=True)]
         p50, p99 = percentile(latencies[name], 50), percentile(latencies[name], 99)
-        spread = f"{min(own) * 1e6:.0f}-{max(own) * 1e6:.0f}"
-        print(f"{name:24}{statistics.median(own) * 1e6:8.0f}{spread:>12}{ratio:8.2f}", end="")
+        spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
+        print(f"{name:24}{statistics.median(own) * 1e6:8.0f}{statistics.median(ratios):8.2f}{spread:>12}", end="")
         print(f"{p50 * 1e3:9.2f}{p99 * 1e3:9.2f}{p99 / percentile(latencies['OPA'], 99):8.2f}")
-    pairs = zip(costs["qosgate, 500 entries"], costs["qosgate"], strict=True)
-    print(f"500 overrides and exemptions cost {statistics.median(a / b for a, b in pairs):.2f} times the default")

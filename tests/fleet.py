@@ -8,7 +8,7 @@ import threading
 from contextlib import contextmanager
 
 from testbed.processes import eventually
-from tests.builders import autoscaler, container, limit_range, node, owned_by, pod, quota, utilization, workload
+from tests.builders import autoscaler, container, first, limit_range, node, owned_by, pod, quota, utilization, workload
 from tests.mock_server import other_webhook
 
 NAMESPACES = [f"team-{number:02}" for number in range(16)]
@@ -84,6 +84,10 @@ def inject_sidecar(manifest):
 def _as_kubelet(plane):
     for each in plane.get("/api/v1/pods?fieldSelector=status.phase=Pending")["items"]:
         status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        # A container that asks for it cannot start once it has lost its limit.
+        if "fragile" in each["metadata"].get("labels", {}) and "cpu" not in first(each)["resources"]["limits"]:
+            waiting = {"waiting": {"reason": "CreateContainerError", "message": "no such mount"}}
+            status = {"containerStatuses": [{"name": "app", "state": waiting}]}
         plane.patch(each | {"apiVersion": "v1", "kind": "Pod"}, {"status": status}, "status")
 
 

@@ -12,8 +12,19 @@ import yaml
 
 from testbed.processes import eventually
 from testbed.webhook import QOSGATE
-from tests.builders import NEEDS_LIMITS, ROOT, admission_policy, container, failed_create, first, pod, workload
+from tests.builders import (
+    NEEDS_LIMITS,
+    ROOT,
+    admission_policy,
+    container,
+    failed_create,
+    first,
+    owned_by,
+    pod,
+    workload,
+)
 from tests.fleet import NAMESPACES, install_custom_resource, running_fleet
+from tests.mock_server import other_webhook
 
 GUIDE = (ROOT / "docs/rollout.md").read_text()
 QUICKLY = "--yes --healthy-for=0 --at-once=5 --timeout=60"
@@ -259,3 +270,60 @@ def test_undo_deletes_only_the_pods_of_a_stateful_set_that_are_down(shell, own_p
         own_plane.patch(pod(name=name, namespace="team-05"), {"status": status}, "status").raise_for_status()
     text = shell("qosgate rollout undo -n team-05 --yes --healthy-for=0 --at-once=5 --timeout=5", 1)
     assert ("deleting pod queue-0" in text, "deleting pod queue-1" in text) == (False, True)
+
+
+def settled(shell, plane, namespace, *manifests):
+    """A namespace of its own, whose workloads have their pods."""
+    plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+    for each in manifests:
+        each["metadata"]["namespace"] = namespace
+        each["spec"].setdefault("replicas", 1)
+        plane.create(each)
+    wanted = ["Running"] * sum(each["spec"]["replicas"] for each in manifests)
+    eventually(lambda: [each["status"]["phase"] for each in pods_of(plane, namespace)] == wanted)
+    eventually(lambda: "not fully available" not in shell(f"qosgate rollout start -n {namespace} --dry-run"))
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "Rollout"])
+def test_a_workload_whose_container_cannot_start_is_put_back(shell, own_plane, kind):
+    fragile, namespace = workload(kind, name="canary"), f"fragile-{kind.lower()}"
+    fragile["spec"]["template"]["metadata"]["labels"] = {"app": "canary", "fragile": "yes"}
+    settled(
+        shell, own_plane, namespace, fragile | ({"apiVersion": "argoproj.io/v1alpha1"} if kind == "Rollout" else {})
+    )
+    text = shell(f"qosgate rollout start -n {namespace} --yes --healthy-for=2 --timeout=30", 1)
+    assert ("cannot start: CreateContainerError" in text, "has its limits again, and is healthy" in text) == (
+        True,
+        True,
+    )
+    eventually(
+        lambda: (
+            [(each["status"]["phase"], limits_in([each])) for each in pods_of(own_plane, namespace)] == [("Running", 1)]
+        )
+    )
+    # An opt-out would reach an Argo Rollout's pods only through a release, so there the label goes instead.
+    labels = own_plane.get(f"/api/v1/namespaces/{namespace}")["metadata"]["labels"]
+    assert ("qosgate.io/mode" in labels, "Commit an exemption" in text) == (kind != "Rollout", kind == "Rollout")
+
+
+def test_a_workload_whose_create_fails_is_put_back(shell, own_plane):
+    def answer(manifest):
+        # It lets the dry run through, as a policy that was made a moment later would.
+        return {"allowed": "generateName" not in manifest["metadata"] or bool(limits_in([manifest]))}
+
+    settled(shell, own_plane, "picky", workload("Deployment"))
+    with other_webhook(own_plane, shell.server, "picky", answer, "Validating"):
+        text = shell("qosgate rollout start -n picky --yes --healthy-for=2 --timeout=30", 1)
+    assert ("a pod could not be created" in text, "has its limits again, and is healthy" in text) == (True, True)
+    assert "qosgate.io/keep-cpu-limit" in shell("kubectl -n picky get deploy/api -oyaml")
+
+
+def test_a_partition_and_an_operators_deployment_are_left_and_listed(shell, own_plane):
+    held, owned = workload("StatefulSet", name="held"), workload("Deployment", name="owned")
+    held["spec"] |= {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
+    owned["metadata"] |= owned_by("db.example/v1", "Cluster", "orders")
+    settled(shell, own_plane, "left", held, owned)
+    text = shell(f"qosgate rollout start -n left {QUICKLY}")
+    assert "leave    StatefulSet/held: its update strategy holds some pods back" in text
+    assert "leave    Deployment/owned: it belongs to an operator" in text
+    assert shell("kubectl -n left get deploy,sts -ojsonpath={..metadata.generation}") == "1 1"

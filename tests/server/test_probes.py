@@ -9,7 +9,7 @@ import yaml
 from testbed.processes import eventually
 from testbed.prometheus import Prometheus
 from testbed.webhook import Webhook
-from tests.builders import ENFORCE, ROOT, container, node, pod, review, workload
+from tests.builders import ENFORCE, ROOT, container, node, owned_by, pod, review, workload
 
 PROBES = "/api/v1/namespaces/home/pods?labelSelector=qosgate.io/node-kind"
 
@@ -105,6 +105,30 @@ def test_the_webhook_and_scan_read_the_same_result(cluster, qosgate, name, look,
     [[finding]] = [each["findings"] for each in scan["workloads"] if each["name"] == name]
     assert (finding["reason"], words in finding["message"]) == ("cannot-pin", True)
     assert not scan["namespaces"][0]["ready"]
+
+
+def test_scan_judges_a_daemon_set_on_each_of_its_nodes_as_the_webhook_does(cluster, qosgate):
+    cluster.plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "mixed"}})
+    cluster.plane.create(workload("DaemonSet", namespace="mixed"))
+    for name, kind, version in (("m1", "modern", "v2"), ("m2", "modern", "v2"), ("v1", "vintage", "v1")):
+        cluster.add_node(name, kind)
+        owner = owned_by("apps/v1", "DaemonSet", "api")
+        cluster.plane.create(pod(name=name, namespace="mixed", nodeName=name, metadata=owner))
+        if name != "m2":
+            cluster.finish(name, ended(f"{version} enforced"), ended())
+    cluster.await_finding("on cgroup v1", "vintage")
+
+    def scan(output):
+        return qosgate("scan", "-nmixed", "-o", output, "--kubeconfig", cluster.plane.kubeconfig()).stdout
+
+    rows = json.loads(scan("json"))["workloads"]
+    assert [(each["likeNode"], each["pods"], each["unpatchedPods"]) for each in rows] == [("m1", 2, 2), ("v1", 1, 0)]
+    for each in rows:
+        body = review(pod(namespace="mixed", nodeName=each["likeNode"]))
+        findings = cluster.replicas[0].http.post("/validate", json=body).json()["response"]["auditAnnotations"]
+        assert ("cannot-pin" in findings["findings"]) == (each["findings"][0]["reason"] == "cannot-pin")
+    assert scan("text").startswith("Of 3 CPU limits in 1 workload, 0 are gone, 2 would go and 1 would stay")
+    assert scan("report").count("kind: Report") == 1
 
 
 def test_the_alert_shows_nodes_that_keep_limits(cluster, need, tmp_path):

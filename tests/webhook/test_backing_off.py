@@ -33,9 +33,7 @@ NO_VOLUME = "!has(object.spec.volumes) || object.spec.volumes.all(v, !has(v.down
 
 
 @pytest.fixture(scope="module", autouse=True)
-def controllers(plane, need, minor):
-    if minor < 30:
-        pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
+def controllers(plane, need):
     need("kube-controller-manager")
     stored = plane.create(node("for-daemons", None))
     plane.patch(stored, {"spec": {"taints": None}}).raise_for_status()
@@ -55,6 +53,8 @@ def refusing(how, plane, webhook, namespace):
         with other_webhook(plane, webhook, namespace, answer, "Validating"):
             yield
         return
+    if plane.get("/version")["minor"] == "29":
+        pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
     objects = [plane.create(each) for each in admission_policy(namespace, how, "not like this")]
     trial = patched(pod(namespace=namespace, metadata={"labels": {BYPASS_LABEL: "yes"}}))
     eventually(lambda: "not like this" in plane.submit(trial, dry_run=True).text)
@@ -184,3 +184,16 @@ def test_a_controller_that_has_used_up_its_events_still_gets_its_pods(plane, web
     with refusing(NEEDS_LIMITS, plane, webhook, namespace):
         plane.delete(full)
         eventually(lambda: fail_again() and pods_in(plane, namespace), 10)
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "Job"])
+def test_a_controller_whose_events_went_on_its_successes_still_gets_its_pods(plane, webhook, namespace, kind):
+    webhook.set_policy(ENFORCE)
+    size, manifest = "parallelism" if kind == "Job" else "replicas", workload(kind, namespace=namespace)
+    manifest["spec"] |= {size: 30} | ({"podManagementPolicy": "Parallel"} if kind == "StatefulSet" else {})
+    plane.create(manifest)
+    eventually(lambda: len(pods_in(plane, namespace)) == 30)
+    assert not any(map(is_limited, pods_in(plane, namespace)))
+    with refusing("webhook", plane, webhook, namespace):
+        plane.patch(manifest, {"spec": {size: 33}}).raise_for_status()
+        eventually(lambda: sum(map(is_limited, pods_in(plane, namespace))) == 3, 20)  # A Job tries ever more seldom.

@@ -19,6 +19,7 @@ from tests.builders import (
     review,
     shown,
     warnings,
+    workload,
 )
 from tests.mock_server import other_webhook
 
@@ -51,15 +52,48 @@ def test_the_limit_goes_and_the_authors_is_shown_and_reported(plane, defaulted, 
     assert (stored["spec"]["priority"], stored["spec"]["preemptionPolicy"]) == (0, "PreemptLowerPriority")
 
 
-def test_a_pod_that_never_preempts_waits_for_the_second_call_too(plane, webhook, defaulted):
-    patient = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "patient"}}
+@pytest.mark.parametrize(("limit", "stays"), [("4", "4"), ("300m", None)])
+def test_a_pod_that_never_preempts_never_loses_that(plane, webhook, defaulted, qosgate, limit, stays):
+    patient = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": defaulted}}
     plane.create(patient | {"value": 100, "preemptionPolicy": "Never"})
-    manifest = pod(container(cpu="1/4"), namespace=defaulted, priorityClassName="patient", preemptionPolicy="Never")
-    assert "/limits/cpu" not in str(
-        base64.b64decode(webhook.http.post("/mutate", json=review(manifest)).json()["response"]["patch"])
-    )
-    stored = eventually(lambda: (response := plane.submit(manifest)).is_success and response.json())
-    assert (stored["spec"]["preemptionPolicy"], first(stored)["resources"]) == ("Never", resources("1", "128Mi/256Mi"))
+    app = container(cpu=f"200m/{limit}")
+    manifest = pod(app, namespace=defaulted, priorityClassName=defaulted, preemptionPolicy="Never")
+    # Any call may be the last, if the one before it has failed.
+    patch = webhook.http.post("/mutate", json=review(manifest)).json()["response"]["patch"]
+    assert b"/spec/preemptionPolicy" not in base64.b64decode(patch)
+    stored = eventually(lambda: (response := plane.submit(manifest, dry_run=True)).is_success and response.json())
+    assert (stored["spec"]["preemptionPolicy"], first(stored)["resources"]["limits"].get("cpu")) == ("Never", stays)
+    plane.create(workload("Job", app, namespace=defaulted, priorityClassName=defaulted))
+    scan = qosgate("scan", "-n", defaulted, "--kubeconfig", plane.kubeconfig(), "--policy-configmap=qosgate/policy")
+    assert ("preemptionPolicy of Never" in scan.stdout) == bool(stays)
+
+
+def test_a_resize_whose_second_call_fails_says_so_and_the_old_limit_can_be_had(plane, webhook, defaulted, minor):
+    def resize(**limits):
+        change = {"name": "app", "resources": {"limits": limits}}
+        return plane.patch(stored, {"spec": {"containers": [change]}}, "resize").raise_for_status()
+
+    if minor < 33:
+        pytest.skip("Resizes need 1.33")
+    stored = plane.create(pod(container(cpu="200m/4"), namespace=defaulted))
+    path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/zz-qosgate"
+
+    def reinvoke(policy):
+        hook = {"name": "mutating.zz-qosgate.test", "reinvocationPolicy": policy}
+        plane.patch(plane.get(path), {"webhooks": [hook]}).raise_for_status()
+        trial = pod(name="trial", namespace=defaulted)
+        eventually(
+            lambda: ("cpu" in first(plane.create(trial, dry_run=True))["resources"]["limits"]) == (policy == "Never")
+        )
+
+    reinvoke("Never")
+    try:
+        capped = resize(memory="300Mi")
+    finally:
+        reinvoke("IfNeeded")
+    assert first(capped.json())["resources"]["limits"]["cpu"] == "300m"
+    assert "could not call qosgate" in warnings(capped)[-1]
+    assert first(resize(cpu="4").json())["resources"]["limits"]["cpu"] == "4"
 
 
 @pytest.mark.parametrize("name", ["aaa-before-us", "zzz-after-us"])

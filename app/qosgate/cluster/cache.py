@@ -10,6 +10,7 @@ from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, 
 from qosgate.cluster.client import Client, ClusterError, Collection
 from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.refusals import RefusalWatch
+from qosgate.cluster.silent_refusals import FIRST_MINOR_WITHOUT, SilentRefusals
 from qosgate.cluster.watch import Watch
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.fleet import Fleet
@@ -41,6 +42,7 @@ class ClusterCache:
         self._quotas = Watch(QUOTAS, Quota, urgent=True)
         self._autoscalers = Watch(AUTOSCALERS, Autoscaler)
         self._refusals = RefusalWatch()
+        self.silent_refusals: SilentRefusals | None = None
         self._facts = Memo(self._gather_facts)
         self._revisions: list[int] = []
         self._keeps_pod_resources = Fact(True, "qosgate has not asked the API server for its version yet")
@@ -102,6 +104,8 @@ class ClusterCache:
                 continue
             if minor != known and (warning := warning_about(minor)):
                 log.warning("API server is newer than tested", advice=warning)
+            if minor != known:
+                self.silent_refusals = SilentRefusals(client, self._refusals) if minor < FIRST_MINOR_WITHOUT else None
             known = minor
             await asyncio.sleep(_EXAMINE_SECONDS)
 

@@ -14,6 +14,7 @@ from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding
 from qosgate.engine.quota_file import VOLUME
 from qosgate.engine.reasons import Reason
+from qosgate.engine.reinvocation import limit_to_put_back
 from qosgate.kube.blocks import blocks_of
 from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU, Pod, from_builtins
@@ -75,6 +76,7 @@ async def next_manifest(client: Client, live: LiveWorkload) -> Manifest | None:
         claims = [each.metadata.name for each in live.controller.spec.volume_claim_templates]
         volumes = [each for each in spec.get("volumes") or () if each.get("name") not in claims]
         spec["volumes"] = volumes + [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims]
+        spec |= {"nodeName": pod.spec.node_name} if pod.spec.node_name else {}
         uid = live.controller.metadata.uid
         owners = [msgspec.to_builtins(each) | {"uid": uid} for each in pod.metadata.owner_references]
     elif running := await client.get_if_present(Collection("v1", "pods", namespace, pod.metadata.name)):
@@ -108,8 +110,7 @@ def _spec_as_submitted(running: Manifest) -> Any:
     for block in blocks_of(pod.spec):
         holder = value_at(spec, block.path)
         if block.name in removed:
-            limit = max(removed[block.name], block.requests.get(CPU, removed[block.name]))
-            holder["resources"].setdefault("limits", {})[CPU] = limit.text
+            holder["resources"].setdefault("limits", {})[CPU] = limit_to_put_back(block, removed).text
         if removed and block.container:
             holder["volumeMounts"] = [each for each in holder.get("volumeMounts", ()) if each["name"] != VOLUME]
     spec["volumes"] = [each for each in spec.get("volumes", ()) if not removed or each["name"] != VOLUME]

@@ -19,7 +19,8 @@ from qosgate.kube.controllers import CONTROLLER_VERSIONS, REVISION, Controller
 from qosgate.kube.event import Event
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
-from qosgate.kube.pod import ApiStruct, Identity, from_builtins, json_decoder
+from qosgate.kube.pod import from_builtins, json_decoder
+from qosgate.kube.priority import PriorityClass
 from qosgate.kube.quota import Quota
 from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, pod_of
@@ -31,11 +32,6 @@ Progress = Callable[[int, int | None], None]
 _FINISHED = ("Succeeded", "Failed")
 
 _decode_controller = json_decoder(Controller)
-
-
-class _PriorityClass(ApiStruct):
-    metadata: Identity
-    global_default: bool = False
 
 
 async def read_all(client: Client, target: Collection, shape: type[T]) -> list[T]:
@@ -98,9 +94,8 @@ async def read_controllers(client: Client, namespace: str) -> tuple[list[Control
     return found, forbidden
 
 
-async def read_default_priority_class(client: Client) -> str:
-    classes = await read_if_allowed(client, Collection("scheduling.k8s.io/v1", "priorityclasses"), _PriorityClass)
-    return next((each.metadata.name for each in classes or () if each.global_default), "")
+async def read_priority_classes(client: Client) -> list[PriorityClass]:
+    return await read_if_allowed(client, Collection("scheduling.k8s.io/v1", "priorityclasses"), PriorityClass) or []
 
 
 async def running_pods(client: Client, namespace: str, progress: Progress) -> AsyncIterator[RunningPod]:

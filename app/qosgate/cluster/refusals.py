@@ -21,6 +21,11 @@ class RefusalWatch(Watch[Event]):
     def __init__(self) -> None:
         super().__init__(FAILED_CREATES, Event)
 
+    def add(self, event: Event) -> None:
+        """One that no controller has written."""
+        self._put(self.objects.setdefault(event.metadata.namespace, {}), event, is_live=True)
+        self.revision += 1
+
     def _put(self, neighbours: dict[str, Any], item: Event, *, is_live: bool) -> bool:
         now = datetime.now(UTC)
         # Our own clock where it will do, since the controller's may be behind.

@@ -9,7 +9,7 @@ from qosgate.cluster.client import Client
 from qosgate.cluster.dry_run import try_patch
 from qosgate.cluster.other_policies import OtherPolicies
 from qosgate.cluster.pod_events import read_pod_events
-from qosgate.cluster.reading import read_constraints, read_controllers, read_default_priority_class, running_pods
+from qosgate.cluster.reading import read_constraints, read_controllers, read_priority_classes, running_pods
 from qosgate.cluster.reports import publish_reports
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
@@ -99,7 +99,7 @@ async def take_census(
     controllers, forbidden = await read_controllers(client, namespace)
     if forbidden:
         inputs.note(f"You may not list {', '.join(f'{each}s' for each in forbidden)}, so only their pods are judged.")
-    census = Census(controllers, await read_default_priority_class(client))
+    census = Census(controllers, await read_priority_classes(client))
     with inputs.progress("Pods") as progress:
         async for pod in running_pods(client, namespace, progress):
             on_pod(census.add(pod), pod)

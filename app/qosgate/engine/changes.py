@@ -55,6 +55,10 @@ Pin = EnvChange | MountChange
 Change = ResourceChange | Pin
 
 
+def is_removal(change: Change) -> bool:
+    return isinstance(change, ResourceChange) and change.new is None
+
+
 def describe(changes: Iterable[Change]) -> Iterator[Finding]:
     """Give a finding for each changed value, and one for each container's pins."""
     pins: dict[str | None, tuple[Block, list[str]]] = {}

@@ -57,6 +57,9 @@ class Fleet:
                 self.by_proof.setdefault(proof, []).append(node)
         self._reaches = Memo(self._reach)
 
+    def proof_of(self, node: str) -> Proof | None:
+        return self._by_name[node][1] if node in self._by_name else None
+
     def reach(self, spec: PodSpec) -> Reach:
         return self._reaches[Placement.of(spec)]
 

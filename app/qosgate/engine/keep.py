@@ -6,6 +6,7 @@ from qosgate.engine.draft import Draft
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.refusals import TEXT_CHARACTERS, latest_in_namespace, latest_refusal
 from qosgate.formats.text import quoted
+from qosgate.kube.limitrange import default_limits, would_replace_limit
 from qosgate.kube.placement import sign_of_virtual_node
 from qosgate.kube.pod import CPU
 from qosgate.kube.qos import classes_by_version
@@ -49,6 +50,16 @@ def limit_range_default(draft: Draft) -> Explanation | None:
     for each in draft.facts.limit_ranges.value if draft.for_file else ():
         if each.has_default_limit(CPU):
             return Reason.LIMIT_RANGE_DEFAULT.explain(name=quoted(each.metadata.name))
+    return None
+
+
+def never_preempts(draft: Draft) -> Explanation | None:
+    """Such a limit goes in a second call, which is asked for by taking out `preemptionPolicy`, and may not come."""
+    if draft.pod.spec.preemption_policy != "Never" or draft.for_file:
+        return None
+    for each in draft.facts.limit_ranges.value:
+        if would_replace_limit(draft.blocks, CPU, default_limits(CPU, [each])):
+            return Reason.NEVER_PREEMPTS.explain(name=quoted(each.metadata.name))
     return None
 
 
@@ -126,6 +137,7 @@ KEEP_CHECKS: tuple[KeepCheck, ...] = (
     guaranteed,
     limit_range,
     limit_range_default,
+    never_preempts,
     quota,
     cluster_unknown,
     refused,

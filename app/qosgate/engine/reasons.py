@@ -68,6 +68,11 @@ class Reason(Enum):
         "if the file had no CPU limit, LimitRange {name} would fill in its default instead",
         _LEAVE_TO_WEBHOOK,
     )
+    NEVER_PREEMPTS = Entry(
+        "limit-range",
+        "under the default of LimitRange {name}, removing it could cost the pod its preemptionPolicy of Never",
+        "To have it removed, make the limit equal to that default, or use a PriorityClass that preempts",
+    )
     LIMIT_RANGE_TOTAL = Entry(
         "limit-range",
         "with only the limits that have to stay, LimitRange {name} would reject the pod",

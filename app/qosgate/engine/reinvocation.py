@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from qosgate.engine import keep
-from qosgate.engine.changes import Change, ResourceChange
+from qosgate.engine.changes import ResourceChange, is_removal
 from qosgate.engine.decision import Decision
 from qosgate.engine.quota_file import mounted_file
 from qosgate.kube.blocks import Block, with_values
@@ -17,6 +17,11 @@ from qosgate.kube.quantity import Quantity
 
 Limits = Mapping[str | None, Quantity]
 """CPU limits, by the block's name."""
+
+
+def limit_to_put_back(block: Block, removed: Limits) -> Quantity:
+    """The request may have been raised past it since."""
+    return max(removed[block.name], block.requests.get(CPU, removed[block.name]))
 
 
 def limits_behind_mounts(received: Sequence[Block], defaults: Collection[Quantity | None]) -> Limits:
@@ -37,7 +42,7 @@ def with_authors_limits(
         # Under a default, the first call left the limit in place, and another webhook may have scaled it since.
         is_in_place = defaults and CPU in block.limits and block.limits[CPU] not in defaults
         if block.name in removed and not is_in_place:
-            limits[block.name] = max(removed[block.name], block.requests.get(CPU, removed[block.name]))
+            limits[block.name] = limit_to_put_back(block, removed)
             has_risen |= limits[block.name] > removed[block.name]
     # A limit that has risen to meet a raised request does not make the pod Guaranteed.
     checks = [check for check in keep.KEEP_CHECKS if not (has_risen and check is keep.guaranteed)]
@@ -47,11 +52,7 @@ def with_authors_limits(
 def relative_to(received: Sequence[Block], decision: Decision) -> Decision:
     """Leaves out the removal of a limit that is gone, and puts back one that has to stay after all."""
     actual = {block.name: block.limits.get(CPU) for block in received}
-
-    def is_done(change: Change) -> bool:
-        return isinstance(change, ResourceChange) and change.new is None and actual[change.block.name] is None
-
-    changes = [change for change in decision.changes if not is_done(change)]
+    changes = [each for each in decision.changes if not (is_removal(each) and actual[each.block.name] is None)]
     for block in decision.after:
         if (limit := block.limits.get(CPU)) and limit != actual[block.name]:
             changes.append(ResourceChange(block, "limits", CPU, actual[block.name], limit))

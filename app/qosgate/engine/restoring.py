@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from qosgate.engine.changes import ResourceChange
 from qosgate.engine.facts import Facts
-from qosgate.engine.reinvocation import Limits
+from qosgate.engine.reinvocation import Limits, limit_to_put_back
 from qosgate.kube.blocks import Block, blocks_of, with_values
 from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU, Pod
@@ -24,9 +24,7 @@ def restored_limits(running: Pod, resized: Sequence[Block], removed: Limits, fac
     freed = {block.name for block in before if CPU not in block.limits and block.role in ("container", "sidecar")}
     blocks = [each for each in resized if each.name in removed and each.name in freed]
     limits: dict[str | None, Quantity | None] = {
-        block.name: max(removed[block.name], block.requests.get(CPU, removed[block.name]))
-        for block in blocks
-        if block.limits.get(CPU) in not_the_authors
+        block.name: limit_to_put_back(block, removed) for block in blocks if block.limits.get(CPU) in not_the_authors
     }
     if limits and qos_class(with_values(resized, "limits", CPU, limits)) != qos:
         # A resize cannot make the pod Guaranteed again.

@@ -23,7 +23,7 @@ def at_any_depth(decode: Callable[[Content], T]) -> Callable[[Content], T]:
         try:
             return decode(content)
         except RecursionError:
-            return decode(_without_deep_values(content))
+            return decode(_without_deep_values(bytes(content)))
 
     return tolerant
 

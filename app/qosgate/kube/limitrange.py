@@ -79,6 +79,12 @@ def default_limits(resource: str, limit_ranges: Iterable[LimitRange]) -> set[Qua
     return {item.default.get(resource) or item.max.get(resource) for item in items} - {None}
 
 
+def would_replace_limit(blocks: Iterable[Block], resource: str, defaults: Iterable[Quantity | None]) -> bool:
+    """Whether some written limit would come back as another, were it removed."""
+    written = {block.written.limits.get(resource) for block in blocks if block.written} - {None}
+    return any(limit != default for default in defaults for limit in written)
+
+
 def supplier_of_limit(block: Block, resource: str, limit_ranges: Iterable[LimitRange]) -> LimitRange | None:
     """The LimitRange whose default the block's limit is. An author who wrote the same value looks no different."""
     limit = block.limits.get(resource)

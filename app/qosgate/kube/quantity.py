@@ -12,6 +12,7 @@ _SYNTAX = re.compile(
     r"(?P<sign>[+-]?)(?P<whole>[0-9]*+)(?:\.(?P<fraction>[0-9]*+))?"
     r"(?:(?P<binary>[KMGTPE])i|[eE](?P<exponent_sign>[+-]?)0*(?P<exponent>[0-9]{1,19})|(?P<decimal>[numkMGTPE]))?"
 )
+_MILLI = re.compile(r"([0-9]{1,18})m")
 _DECIMAL_EXPONENTS = {"n": -9, "u": -6, "m": -3, None: 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _LARGEST_BINARY = (2**63 - 1) * UNIT
 # Far beyond any machine, so that `9e999999999` costs nothing and still exceeds every bound.
@@ -64,6 +65,8 @@ def _spell(thousandths: int) -> str:
 
 def _parse(written: str) -> Quantity:
     text = written.strip(" ")
+    if plain := _MILLI.fullmatch(text):
+        return Quantity(int(plain[1]), text)  # The usual spelling needs no decimal arithmetic.
     parts = _SYNTAX.fullmatch(text)
     if not text or parts is None:
         raise ValueError(f"{written[:_SHOWN_CHARACTERS]!r} is not a quantity such as 250m, 0.5, 64Mi or 1G")

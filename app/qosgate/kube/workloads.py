@@ -27,9 +27,15 @@ class Workload:
     pod: Pod
     file: str | None = None
     line: int | None = None
+    like_node: str = ""
+    """Where this is only part of a DaemonSet, one of that part's nodes."""
+
+    @property
+    def kind_and_name(self) -> str:
+        return f"{self.kind}/{self.name}"
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
+        return f"{self.kind} {self.namespace}/{self.name}{self.like_node and ' on nodes like '}{self.like_node}"
 
 
 _TEMPLATE = ("spec", "template")

@@ -7,7 +7,7 @@ from typing import Any
 
 from qosgate.engine.findings import Finding
 from qosgate.kube.controllers import CONTROLLER_VERSIONS
-from qosgate.preview.scan import ClusterScan, ScannedWorkload
+from qosgate.preview.scan import ClusterScan, ScannedWorkload, by_workload
 
 _SOURCE = "qosgate"
 _MOST_RESULTS = 500
@@ -15,22 +15,23 @@ _MOST_RESULTS = 500
 
 def reports_of(scan: ClusterScan) -> list[dict[str, Any]]:
     excluded = scan.policy.excluded_namespaces
-    return [_report(scan, row) for row in scan.rows if row.preview.workload.namespace not in excluded]
+    return [_report(scan, rows) for rows in by_workload(scan.rows) if rows[0].live.workload.namespace not in excluded]
 
 
-def _report(scan: ClusterScan, row: ScannedWorkload) -> dict[str, Any]:
-    workload, seconds = row.preview.workload, int(scan.now.timestamp())
+def _report(scan: ClusterScan, rows: list[ScannedWorkload]) -> dict[str, Any]:
+    workload, seconds = rows[0].preview.workload, int(scan.now.timestamp())
     common = {
         "source": _SOURCE,
         "policy": _SOURCE,
         "category": "Resources",
         "timestamp": {"seconds": seconds, "nanos": 0},
     }
-    results = [common | _result(row, each, scan.is_policy_unknown) for each in row.preview.findings[:_MOST_RESULTS]]
+    findings = [(row, each) for row in rows for each in row.preview.findings][:_MOST_RESULTS]
+    results = [common | _result(row, each, scan.is_policy_unknown) for row, each in findings]
     results = results or [common | {"rule": "policy", "result": "pass", "message": "The workload meets the policy."}]
     counts = Counter(each["result"] for each in results)
     # An owner's name can be any text, and a Report's cannot.
-    digest = hashlib.sha256(f"{workload.kind}/{workload.name}".encode()).hexdigest()[:8]
+    digest = hashlib.sha256(workload.kind_and_name.encode()).hexdigest()[:8]
     readable = re.sub(r"[^a-z0-9]+", "-", f"{workload.kind}-{workload.name}".lower())[:45]
     return {
         "apiVersion": "openreports.io/v1alpha1",
@@ -41,7 +42,7 @@ def _report(scan: ClusterScan, row: ScannedWorkload) -> dict[str, Any]:
             "labels": {"app.kubernetes.io/managed-by": _SOURCE},
         },
         "source": _SOURCE,
-        "scope": _scope(row),
+        "scope": _scope(rows[0]),
         "summary": {name: counts[name] for name in ("pass", "fail", "warn", "error", "skip")},
         "results": results,
     }

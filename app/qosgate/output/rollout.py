@@ -22,7 +22,7 @@ class NamespaceStatus(NamedTuple):
     def workloads(self) -> Iterator[tuple[str, str, str]]:
         """Each one that a rollout concerns, with its state and why."""
         for row in self.totals.rows:
-            name = f"{row.preview.workload.kind}/{row.preview.workload.name}"
+            name = row.name
             if name in self.watching:
                 yield name, "restarting", "a rollout is watching it, or was interrupted"
             elif name in self.put_back and not row.patched:

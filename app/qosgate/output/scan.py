@@ -10,7 +10,7 @@ from qosgate.output.check import workload_json
 from qosgate.output.terminal import Page, bold, command_line, count, finding_line
 from qosgate.preview.plan import plan_namespaces
 from qosgate.preview.restarts import why_left
-from qosgate.preview.scan import ClusterScan, Difference, LimitCount, NamespaceTotals, ScannedWorkload
+from qosgate.preview.scan import ClusterScan, Difference, LimitCount, NamespaceTotals, ScannedWorkload, by_workload
 
 UNIT_NOTE = "A limit is counted for each container of each pod, and a workload with no pod counts as one."
 
@@ -25,15 +25,15 @@ def scan_text(scan: ClusterScan, page: Page, *, details: bool = False) -> list[s
     namespaces = scan.namespaces
     judged = [row for row in scan.rows if row.preview.workload.namespace not in scan.policy.excluded_namespaces]
     limits = sum((row.limits for row in judged), LimitCount())
-    denied = sum(not row.preview.allowed for row in judged)
+    denied, workloads = sum(not row.preview.allowed for row in judged), len(by_workload(judged))
     verdict = (
-        f"Of {count(limits.total, 'CPU limit')} in {count(len(judged), 'workload')}, {limits.gone:,} are gone, "
+        f"Of {count(limits.total, 'CPU limit')} in {count(workloads, 'workload')}, {limits.gone:,} are gone, "
         f"{limits.would_go:,} would go and {limits.stay:,} would stay"
         + (f". {count(denied, 'workload')} would be denied" if denied else "")
     )
     lines = [*map(bold, page.wrap(f"{verdict}.")), *page.wrap(UNIT_NOTE), ""]
     rows = [
-        (name, _modes(scan, each), len(each.rows), *_columns(each.limits), _state(scan, name, each))
+        (name, _modes(scan, each), len(by_workload(each.rows)), *_columns(each.limits), _state(scan, name, each))
         for name, each in namespaces.items()
     ]
     lines += page.table(("NAMESPACE", "MODE", "WORKLOADS", "GONE", "WOULD GO", "STAY", "STATE"), rows)
@@ -68,7 +68,7 @@ def scan_json(scan: ClusterScan) -> dict[str, Any]:
         "workloads": [
             workload_json(row.preview)
             | {"pods": row.live.pods, "patchedPods": row.patched, "unpatchedPods": row.unpatched}
-            | {"restart": _restart(scan, row)}
+            | {"restart": _restart(scan, row), "likeNode": row.preview.workload.like_node or None}
             | ({"mode": None, "told": row.told} if scan.is_policy_unknown else {})
             | ({"difference": _difference_json(row.difference)} if scan.against else {})
             for row in scan.rows
@@ -77,7 +77,7 @@ def scan_json(scan: ClusterScan) -> dict[str, Any]:
         "namespaces": [
             {
                 "name": name,
-                "workloads": len(totals.rows),
+                "workloads": len(by_workload(totals.rows)),
                 "qosBefore": totals.qos_before,
                 "qosAfter": totals.qos_after,
                 "limitsGone": limits.gone,
@@ -162,7 +162,7 @@ def _next_steps(scan: ClusterScan, page: Page) -> Iterator[str]:
         ("To patch the running pods of workloads that are enforced:", [row for row in waiting if _is_enforced(row)]),
         ("To give patched pods the limits that their next pods will have:", regaining),
     ):
-        if commands := list(filter(None, (_restart(scan, row) for row in rows))):
+        if commands := dict.fromkeys(filter(None, (_restart(scan, row) for row in rows))):
             yield from ("", *page.wrap(title), *(f"  {each}" for each in commands))
     if any(not _is_enforced(row) for row in waiting):
         start = command_line("qosgate", "rollout", "start", *where, *scan.cluster_options)

@@ -7,6 +7,7 @@ is derived from what the pod was seen to hold.
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from qosgate.engine.changes import is_removal
 from qosgate.engine.decision import Decision
 from qosgate.engine.quota_file import ANNOTATION_BYTES
 from qosgate.engine.reasons import Reason
@@ -17,7 +18,7 @@ from qosgate.patching.copies import refreshed_variables
 from qosgate.patching.documents import Edit, Path
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.record import RECORD_ANNOTATION, Record, read_record
-from qosgate.patching.waiting import edit_for_a_second_call, is_removal
+from qosgate.patching.waiting import edit_for_a_second_call
 
 Patch = list[dict[str, Any]]
 

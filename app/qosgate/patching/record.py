@@ -50,10 +50,6 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     kept: dict[str, list[str]] = {}
     """Why a container keeps its CPU limit. The pod's own limit is under the name ""."""
 
-    @property
-    def has_changes(self) -> bool:
-        return bool(self.containers or self.pod)
-
     def entry(self, block: Block) -> BlockRecord | None:
         return self.containers.get(block.container.name) if block.container else self.pod
 
@@ -98,3 +94,9 @@ def read_record(pod: Pod) -> Record | None:
         return _decode(text.encode())
     except msgspec.DecodeError:
         return None
+
+
+def is_patched(pod: Pod) -> bool:
+    """A record may also hold nothing but the reasons for kept limits."""
+    record = read_record(pod)
+    return record is not None and bool(record.containers or record.pod)

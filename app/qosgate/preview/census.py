@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from qosgate.kube.blocks import blocks_of
 from qosgate.kube.controllers import REVISION, Controller
+from qosgate.kube.placement import Placement
 from qosgate.kube.pod import CPU, Pod, from_builtins
+from qosgate.kube.priority import PriorityClass, fill_in_priority
 from qosgate.kube.qos import QosClass, qos_class
 from qosgate.kube.quantity import Quantity
 from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload, pod_from_template, workload_of
-from qosgate.patching.record import read_record
+from qosgate.patching.record import is_patched, read_record
 from qosgate.patching.undo import as_submitted
 
 _Key = tuple[str, str, str]
@@ -51,15 +53,22 @@ class LiveWorkload:
     running: Counter[Running] = field(default_factory=Counter)
     newest: Pod | None = None
     """Only its metadata."""
+    nodes: dict[Running, list[str]] = field(default_factory=dict)
+    """Where a DaemonSet's pods are."""
 
     @property
     def pods(self) -> int:
         return self.running.total()
 
+    def on_node(self, name: str, running: Counter[Running]) -> "LiveWorkload":
+        """Part of a DaemonSet: those pods, with the next one for that node."""
+        pod = replace(self.workload.pod, spec=replace(self.workload.pod.spec, node_name=name))
+        return LiveWorkload(dataclasses.replace(self.workload, pod=pod), self.controller, running, self.newest)
+
 
 class Census:
-    def __init__(self, controllers: Iterable[Controller], default_priority_class: str = "") -> None:
-        self._default_priority_class = default_priority_class
+    def __init__(self, controllers: Iterable[Controller], priority_classes: Collection[PriorityClass]) -> None:
+        self._priority_classes = priority_classes
         self._controllers = {(each.metadata.namespace, each.kind, each.metadata.name): each for each in controllers}
         self._found: dict[_Key, LiveWorkload] = {}
         lenders = {self._borrow_template(each) for each in self._controllers.values() if each.spec.workload_ref}
@@ -92,7 +101,9 @@ class Census:
             self._add_injected(live, submitted)
         if is_newest:
             live.newest = Pod(pod.metadata)
-        live.running[_summary(pod, is_patched=record is not None and record.has_changes)] += 1
+        live.running[summary := _summary(pod)] += 1
+        if kind == "DaemonSet":
+            live.nodes.setdefault(summary, []).append(min(Placement.of(pod.spec).named_nodes or [""]))
         return Workload(kind, namespace, name, pod)
 
     def _key_of(self, pod: Pod) -> _Key:
@@ -114,7 +125,7 @@ class Census:
         except (msgspec.ValidationError, TypeError, ValueError):
             return  # Nothing validates a custom resource's template. Its pods are still judged.
         if pod.spec.containers:
-            pod.spec.priority_class_name = pod.spec.priority_class_name or self._default_priority_class
+            fill_in_priority(pod.spec, self._priority_classes)
             self._found[key] = LiveWorkload(Workload(kind, namespace, name, pod), controller)
 
     def _revision_of(self, pod: Pod) -> Controller | None:
@@ -159,7 +170,7 @@ def _container_names(pod: Pod) -> set[str]:
     return {each.name for each in (*pod.spec.init_containers, *pod.spec.containers)}
 
 
-def _summary(pod: Pod, *, is_patched: bool) -> Running:
+def _summary(pod: Pod) -> Running:
     blocks = blocks_of(pod.spec)
     values = [
         ((block.name, section, resource), value)
@@ -167,4 +178,4 @@ def _summary(pod: Pod, *, is_patched: bool) -> Running:
         for section, amounts in (("requests", block.requests), ("limits", block.limits))
         for resource, value in amounts.items()
     ]
-    return Running(frozenset(block.name for block in blocks), tuple(values), qos_class(blocks), is_patched)
+    return Running(frozenset(block.name for block in blocks), tuple(values), qos_class(blocks), is_patched(pod))

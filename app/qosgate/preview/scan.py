@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from qosgate.engine.changes import ResourceChange
@@ -10,6 +10,7 @@ from qosgate.engine.decision import Decision
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Facts, Snapshot
 from qosgate.engine.findings import Finding, finding
+from qosgate.engine.fleet import Proof
 from qosgate.engine.reasons import Reason
 from qosgate.kube.pod import CPU
 from qosgate.policy.matching import Policy
@@ -51,6 +52,10 @@ class ScannedWorkload:
     difference: Difference | None = None
     told: list[str] = field(default_factory=list)
     """What the installed webhook has said of its newest pod."""
+
+    @property
+    def name(self) -> str:
+        return self.live.workload.kind_and_name
 
     @property
     def patched(self) -> int:
@@ -106,7 +111,7 @@ class ClusterScan:
     policy_options: list[str] = field(default_factory=list)
 
     def judge(self, workloads: Iterable[LiveWorkload]) -> None:
-        for live in workloads:
+        for live in (part for each in workloads for part in self._parts(each)):
             facts = self.snapshot.facts(live.workload.namespace)
             row = ScannedWorkload(live, preview(live.workload, self.policy, facts, self.now))
             row.preview.findings += _differences(live, row.preview.decision)
@@ -139,6 +144,26 @@ class ClusterScan:
             used |= picking & {each.name for each in policy.expired + policy.exemptions}
         return [each.name for each in self.policy.exemptions if each.name not in used]
 
+    def _parts(self, live: LiveWorkload) -> list[LiveWorkload]:
+        """The webhook judges a DaemonSet's pod by its own node, so they need not all fare alike."""
+        fleet, facts = self.snapshot.surroundings.fleet, self.snapshot.facts(live.workload.namespace)
+        if fleet is None or not live.nodes:
+            return [live]
+        by_proof: dict[Proof | None, LiveWorkload] = {}
+        for running, nodes in live.nodes.items():
+            for node in nodes:
+                if (proof := fleet.proof_of(node)) not in by_proof:
+                    by_proof[proof] = live.on_node(node, Counter())
+                by_proof[proof].running[running] += 1
+        by_outcome: dict[tuple[Reason, ...], LiveWorkload] = {}
+        for part in by_proof.values():
+            findings = evaluate(part.workload.pod, self.policy, facts, self.now).findings
+            if (alike := by_outcome.setdefault(tuple(each.reason for each in findings), part)) is not part:
+                alike.running += part.running
+        for part in by_outcome.values() if len(by_outcome) > 1 else ():
+            part.workload = replace(part.workload, like_node=part.workload.pod.spec.node_name)
+        return list(by_outcome.values())
+
     def _compare(self, judged: Preview, against: Policy, facts: Facts) -> Difference | None:
         old, new = judged.decision, evaluate(judged.workload.pod, against, facts, self.now)
         before, after = _effects(old), _effects(new)
@@ -150,6 +175,14 @@ class ClusterScan:
             [each for each in before if each not in after],
             [each for each in after if each not in before or old.mode != new.mode],
         )
+
+
+def by_workload(rows: Iterable[ScannedWorkload]) -> list[list[ScannedWorkload]]:
+    """A DaemonSet can have several rows."""
+    found: dict[tuple[str, str], list[ScannedWorkload]] = {}
+    for row in rows:
+        found.setdefault((row.live.workload.namespace, row.name), []).append(row)
+    return list(found.values())
 
 
 def count_limits(live: LiveWorkload, decision: Decision) -> LimitCount:

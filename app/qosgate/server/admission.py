@@ -16,6 +16,7 @@ from qosgate.server.metrics import Metrics
 from qosgate.server.policy_store import PolicyStore
 from qosgate.webhook.answer import Answer
 from qosgate.webhook.handler import Context, Report
+from qosgate.webhook.replicas import Replicas
 from qosgate.webhook.review import Review
 from qosgate.webhook.routing import handler_for
 
@@ -26,6 +27,7 @@ class Admission:
     def __init__(
         self, policies: PolicyStore, cluster: ClusterCache | None, metrics: Metrics, events: EventSender | None
     ) -> None:
+        self._replicas = Replicas()
         self._events = events
         self._policies = policies
         self._cluster = cluster
@@ -39,17 +41,21 @@ class Admission:
         facts = empty_namespace(namespace) if self._cluster is None else self._cluster.facts(namespace)
         context = Context(self._policies.policy, self._policies.configmap, facts, datetime.now(UTC))
         if worker is None:
-            return self._handle(endpoint, review, context)
-        return await asyncio.get_running_loop().run_in_executor(worker, self._handle, endpoint, review, context)
+            answer = self._handle(endpoint, review, context)
+        else:
+            answer = await asyncio.get_running_loop().run_in_executor(worker, self._handle, endpoint, review, context)
+        if self._cluster and self._cluster.silent_refusals and answer.patch and review.creates_for_real:
+            self._cluster.silent_refusals.note_patch(namespace, review.metadata)
+        return answer
 
     def _handle(self, endpoint: str, review: Review, context: Context) -> Answer:
-        result = handler_for(endpoint, review.request)(review, context)
+        result = self._replicas.handle(handler_for(endpoint, review.request), review, context)
         if result.report is not None:
             self._report(review, context, result.report, result.answer)
         return result.answer
 
     def _report(self, review: Review, context: Context, report: Report, answer: Answer) -> None:
-        request, metadata, decision = review.request, review.pod.metadata, report.decision
+        request, metadata, decision = review.request, review.metadata, report.decision
         log.info(
             "pod judged",
             uid=request.uid,

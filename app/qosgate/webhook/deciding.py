@@ -3,7 +3,7 @@
 from qosgate.engine.decision import Decision
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.resize import evaluate_resize
-from qosgate.patching.record import RECORD_ANNOTATION, Record, read_record
+from qosgate.patching.record import Record, read_record
 from qosgate.webhook.handler import Context
 from qosgate.webhook.review import Review
 
@@ -21,4 +21,4 @@ def decide(review: Review, context: Context, *, final: bool) -> Decision:
 def our_record(review: Review) -> Record | None:
     """What an earlier call did to this pod. A record that the pod's author wrote is about some other pod."""
     record = read_record(review.pod)
-    return None if record is None or review.claims_on_annotation(RECORD_ANNOTATION) else record
+    return None if record is None or review.claims_on_record() else record

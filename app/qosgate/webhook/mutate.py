@@ -10,7 +10,7 @@ from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.patch import creation_patch, json_patch
-from qosgate.patching.record import RECORD_ANNOTATION, read_record
+from qosgate.patching.record import read_record
 from qosgate.patching.trials import TRIAL_ANNOTATION, trial_edits
 from qosgate.webhook.answer import patched, warnings
 from qosgate.webhook.deciding import decide
@@ -26,14 +26,14 @@ def mutate_pod(review: Review, context: Context) -> Result:
         return allow(review, context)
     if review.request.dry_run and TRIAL_ANNOTATION in review.pod.metadata.annotations and not review.is_resize:
         return Result(patched(review.request.uid, json_patch(trial_edits(review.pod))))
-    decision = decide(review, context, final=False)
     if review.is_resize:
-        return _patch_resize(review, context, decision)
-    if decision.mode != "enforce":
+        return _patch_resize(review, context, decide(review, context, final=False))
+    facts = context.facts
+    if context.policy.for_pod(review.pod, facts.namespace, facts.labels.value, context.now.date()).mode != "enforce":
         return allow(review, context)
-    limit_ranges = context.facts.limit_ranges.value
+    decision, limit_ranges = decide(review, context, final=False), facts.limit_ranges.value
     defaults = default_limits(CPU, limit_ranges) if limit_ranges else ()
-    patch = creation_patch(review.pod, decision, review.claims_on_annotation(RECORD_ANNOTATION), defaults)
+    patch = creation_patch(review.pod, decision, review.claims_on_record(), defaults)
     return Result(patched(review.request.uid, patch))
 
 

@@ -7,7 +7,8 @@ import msgspec
 
 from qosgate.formats.json import Content, at_any_depth
 from qosgate.kube.managed_fields import Managed
-from qosgate.kube.pod import ApiStruct, Pod, from_builtins, json_decoder
+from qosgate.kube.pod import ApiStruct, Metadata, Pod, PodSpec, PodStatus, json_decoder, without_nulls
+from qosgate.patching.record import RECORD_ANNOTATION
 
 T = TypeVar("T")
 
@@ -15,6 +16,8 @@ T = TypeVar("T")
 MAX_CONTAINERS = 40_000
 
 _LARGEST_LENIENT_BODY = 1 << 20
+_CLAIM_ON_RECORD = f"f:{RECORD_ANNOTATION}".encode()
+_NO_POD = Pod()
 
 
 class ReviewError(Exception):
@@ -59,39 +62,61 @@ class WholeSpec(msgspec.Struct):
     spec: dict[str, Any] = {}
 
 
+class Outline(ApiStruct):
+    """Any object, with its spec still unread."""
+
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+    spec: msgspec.Raw = msgspec.Raw(b"{}")
+    status: PodStatus | None = None
+
+
 class Review:
     """Read as a pod's, which it nearly always is. Any other kind of object reads as a pod with an empty spec."""
 
-    __slots__ = ("_body", "request")
+    __slots__ = ("_body", "_pods", "request")
 
     def __init__(self, body: Content) -> None:
         self._body = body
-        self.request = self._read(_decode_pod_review)
-        for pod in (self.request.object, self.request.old_object):
-            if pod is not None and pod.spec.container_count > MAX_CONTAINERS:
-                raise ReviewError(f"The pod has more than {MAX_CONTAINERS:,} containers.", 413)
+        self._pods: tuple[Pod, Pod] | None = None
+        self.request = self._read(_decode_outline)
 
     @property
     def pod(self) -> Pod:
-        return self.request.object or Pod()
+        return (self._pods or self._read_pods())[0]
 
     @property
     def old_pod(self) -> Pod:
-        return self.request.old_object or Pod()
+        return (self._pods or self._read_pods())[1]
+
+    @property
+    def metadata(self) -> Metadata:
+        return (self.request.object or Outline()).metadata
+
+    @property
+    def size(self) -> int:
+        return len(self._body)
 
     @property
     def namespace(self) -> str:
-        return self.request.namespace or self.pod.metadata.namespace
+        return self.request.namespace or self.metadata.namespace
 
     @property
     def is_resize(self) -> bool:
         return self.request.sub_resource == "resize"
 
-    def claims_on_annotation(self, name: str) -> list[tuple[str | int, ...]]:
-        """The paths in `managedFields` which show that the annotation was submitted, not added by a webhook."""
-        if name not in self.pod.metadata.annotations or f"f:{name}".encode() not in self._body:
+    @property
+    def creates_for_real(self) -> bool:
+        return self.request.operation == "CREATE" and not self.request.dry_run
+
+    @property
+    def may_claim_record(self) -> bool:
+        return RECORD_ANNOTATION in self.metadata.annotations and _CLAIM_ON_RECORD in self._body
+
+    def claims_on_record(self) -> list[tuple[str | int, ...]]:
+        """The paths in `managedFields` which show that the record was submitted, not added by a webhook."""
+        if not self.may_claim_record:
             return []
-        return (self.read_as(Managed).object or Managed()).claims_on_annotation(name)
+        return (self.read_as(Managed).object or Managed()).claims_on_annotation(RECORD_ANNOTATION)
 
     def read_as(self, shape: type[T]) -> Request[T]:
         return self._read(json_decoder(_Review[shape]))  # type: ignore[valid-type]
@@ -100,18 +125,46 @@ class Review:
         try:
             return decode(self._body).request
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise ReviewError(f"The body is not an admission.k8s.io/v1 AdmissionReview: {error!s:.300}") from None
+            raise _not_a_review(error) from None
+
+    def _read_pods(self) -> tuple[Pod, Pod]:
+        self._pods = _pod_of(self.request.object), _pod_of(self.request.old_object)
+        return self._pods
 
 
-_decode_strictly = json_decoder(_Review[Pod])
+_decode_review, _decode_spec = json_decoder(_Review[Outline]), json_decoder(PodSpec)
+
+
+def _pod_of(outline: Outline | None) -> Pod:
+    if outline is None:
+        return _NO_POD
+    try:
+        spec = _leniently(_decode_spec, outline.spec)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _not_a_review(error) from None
+    if spec.container_count > MAX_CONTAINERS:
+        raise ReviewError(f"The pod has more than {MAX_CONTAINERS:,} containers.", 413)
+    return Pod(outline.metadata, spec, outline.status)
+
+
+def _decode_outline(body: Content) -> _Review[Outline]:
+    return _leniently(_decode_review, body)
+
+
+def _leniently(decode: Callable[[Content], T], content: Any) -> T:
+    try:
+        return decode(content)
+    except msgspec.ValidationError:
+        # Mutation comes before validation, so `containers: null` does arrive.
+        if len(content) > _LARGEST_LENIENT_BODY:
+            raise
+        return decode(_without_nulls(bytes(content)))
 
 
 @at_any_depth
-def _decode_pod_review(body: Content) -> _Review[Pod]:
-    try:
-        return _decode_strictly(body)
-    except msgspec.ValidationError:
-        # Mutation comes before validation, so `containers: null` does arrive.
-        if len(body) > _LARGEST_LENIENT_BODY:
-            raise
-        return from_builtins(msgspec.json.decode(body), _Review[Pod])
+def _without_nulls(content: Content) -> bytes:
+    return msgspec.json.encode(without_nulls(msgspec.json.decode(content) or {}))
+
+
+def _not_a_review(error: Exception) -> ReviewError:
+    return ReviewError(f"The body is not an admission.k8s.io/v1 AdmissionReview: {error!s:.300}")

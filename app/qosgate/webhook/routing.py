@@ -1,12 +1,11 @@
 """Tells the chart's five webhooks apart, which share two paths."""
 
-from qosgate.kube.pod import Pod
 from qosgate.kube.workloads import is_workload
 from qosgate.webhook.handler import Handler, allow
 from qosgate.webhook.mutate import mutate_pod
 from qosgate.webhook.policy_edits import check_policy_edit
 from qosgate.webhook.reapply import reapply_pod
-from qosgate.webhook.review import Request
+from qosgate.webhook.review import Outline, Request
 from qosgate.webhook.validate import validate_pod
 from qosgate.webhook.workloads import warn_about_workload
 
@@ -22,7 +21,7 @@ _POD_HANDLERS: dict[tuple[str, str, str], Handler] = {
 }
 
 
-def handler_for(endpoint: str, request: Request[Pod]) -> Handler:
+def handler_for(endpoint: str, request: Request[Outline]) -> Handler:
     group, kind = request.kind.group, request.kind.kind
     if request.object is None:
         return allow

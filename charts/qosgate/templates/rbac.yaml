@@ -23,6 +23,12 @@ rules:
     resources: [nodes]
     verbs: [list, watch]
   {{- end }}
+  {{- /* To notice the refusals whose Events such a controller manager drops. */}}
+  {{- if semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  {{- end }}
   {{- if include "qosgate.isOn" .Values.podEvents }}
   - apiGroups: [""]
     resources: [events]

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from qosgate.cluster.client import Client
+from qosgate.cluster.client import Client, Collection
 from qosgate.cluster.dry_run import next_manifest, submit
+from qosgate.cluster.reading import read_controllers
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.rollout.honouring import command_to_honour
@@ -15,10 +16,10 @@ from qosgate.commands.rollout.state import MODE_LABEL, NamespaceState
 from qosgate.commands.scan import take_census
 from qosgate.kube.pod import Pod
 from qosgate.output.terminal import count
-from qosgate.patching.record import read_record
+from qosgate.patching.record import is_patched
 from qosgate.policy.matching import PodPolicy
 from qosgate.preview.restarts import why_left
-from qosgate.preview.scan import ClusterScan, ScannedWorkload
+from qosgate.preview.scan import ClusterScan, ScannedWorkload, by_workload
 
 _WEBHOOK_SECONDS = 30
 _ANSWERS_IN_A_ROW = 5  # So that every replica is likely to have given one.
@@ -44,6 +45,11 @@ class NamespaceRollout:
     setup: Setup
     conduct: Conduct
     state: NamespaceState
+
+    async def is_empty(self) -> bool:
+        controllers, _ = await read_controllers(self.client, self.state.name)
+        pods = Collection("v1", "pods", self.state.name)
+        return not (controllers or (await self.client.call("list", pods, limit="1"))["items"])
 
     async def scan_under(self, label: str | None) -> ClusterScan:
         """The namespace as it would be judged with this value of the label."""
@@ -78,12 +84,13 @@ class NamespaceRollout:
     async def sort_out(self, rows: Sequence[ScannedWorkload], obstacles: dict[str, str]) -> list[Restart]:
         """Says which will be restarted and which left. `obstacles` are by workload."""
         conduct, restarts = self.conduct, []
-        for row in rows:
+        for row, *_ in by_workload(rows):
             restart = Restart(self.client, row.live, conduct.pace, conduct.say)
             if why := why_left(row.live) or obstacles.get(restart.name) or await restart.why_refused():
                 conduct.say(f"  leave    {restart.name}: {why}.")
             else:
-                conduct.say(f"  restart  {restart.name}, which has {count(row.live.pods, 'pod')}.")
+                pods = count(row.live.pods, "pod") + " to change" * bool(row.live.workload.like_node)
+                conduct.say(f"  restart  {restart.name}, which has {pods}.")
                 restarts.append(restart)
         return restarts
 
@@ -93,8 +100,7 @@ class NamespaceRollout:
         deadline, in_a_row = time.monotonic() + _WEBHOOK_SECONDS, 0
         while in_a_row < _ANSWERS_IN_A_ROW and time.monotonic() < deadline:
             answer = await submit(self.client, self.state.name, manifest)
-            record = read_record(answer) if isinstance(answer, Pod) else None
-            in_a_row = in_a_row + 1 if bool(record and record.has_changes) == is_patching else 0
+            in_a_row = in_a_row + 1 if (isinstance(answer, Pod) and is_patched(answer)) == is_patching else 0
             await asyncio.sleep(0.1)
         return in_a_row == _ANSWERS_IN_A_ROW
 

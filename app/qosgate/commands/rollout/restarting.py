@@ -36,7 +36,7 @@ class Pace:
 class Restart:
     def __init__(self, client: Client, live: LiveWorkload, pace: Pace, say: Callable[[str], None]) -> None:
         self.live = live
-        self.name = f"{live.workload.kind}/{live.workload.name}"
+        self.name = live.workload.kind_and_name
         self._client = client
         self._pace = pace
         self._say = say

@@ -32,7 +32,7 @@ def in_each_namespace(
         for name in sorted(set(names) - excluded):
             rollout = NamespaceRollout(client, inputs, setup, conduct, await read_state(client, name))
             # kube-public and its like are left unlabelled.
-            if namespace or rollout.state.is_started or (await rollout.scan_under(None)).rows:
+            if namespace or rollout.state.is_started or not await rollout.is_empty():
                 try:
                     succeeded &= await step(rollout)
                 except ClusterError as error:

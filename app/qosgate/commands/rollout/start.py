@@ -10,10 +10,9 @@ from qosgate.commands.scan import try_patches
 from qosgate.engine.keep import OPT_OUT_ANNOTATION
 from qosgate.engine.reasons import Reason
 from qosgate.formats.text import quoted
-from qosgate.kube.running import RunningPod
 from qosgate.output.terminal import command_line
-from qosgate.patching.record import read_record
-from qosgate.preview.scan import ClusterScan, ScannedWorkload
+from qosgate.patching.record import is_patched
+from qosgate.preview.scan import ClusterScan, ScannedWorkload, by_workload
 
 _OPT_OUT_REASON = "It failed without its limit in qosgate rollout."
 
@@ -31,8 +30,9 @@ async def start(rollout: NamespaceRollout) -> bool:
     if (obstacles := await _check_admission(rollout, scan, rows)) is None:
         return False
     # A workload of an interrupted run is watched again, unless that run never got to restart it.
-    resumed = [row for row in rows if _name(row) in state.progress.watching and _was_restarted(row)]
-    waiting = [row for row in rows if row.unpatched and row not in resumed]
+    interrupted = [row for row in rows if row.name in state.progress.watching and _was_restarted(row)]
+    resumed = [first for first, *_ in by_workload(interrupted)]
+    waiting = [row for row in rows if row.unpatched and row not in interrupted]
     if state.label == "enforce" and not (waiting or resumed):
         conduct.say(f"Namespace {state.name} is enforced, and has nothing to restart.")
         return True
@@ -40,8 +40,8 @@ async def start(rollout: NamespaceRollout) -> bool:
     if state.label != "enforce":
         conduct.say(f"  label    {MODE_LABEL}=enforce, so that all its new pods are patched.")
     for row in resumed:
-        conduct.say(f"  watch    {_name(row)}, which an earlier run restarted.")
-    unsettled = {_name(row): "it is not fully available" for row in waiting if not _is_settled(row)}
+        conduct.say(f"  watch    {row.name}, which an earlier run restarted.")
+    unsettled = {row.name: "it is not fully available" for row in waiting if not _is_settled(row)}
     restarts = await rollout.sort_out(waiting, unsettled | obstacles)
     if conduct.is_dry_run or not conduct.confirm():
         return conduct.is_dry_run
@@ -55,7 +55,7 @@ async def start(rollout: NamespaceRollout) -> bool:
         )
     watched = [Restart(rollout.client, row.live, conduct.pace, conduct.say) for row in resumed]
     for each in watched:
-        await each.take_baseline(lambda pod: not _is_patched(pod))
+        await each.take_baseline(lambda pod: not is_patched(pod))
     failed = await rollout.restart_in_waves(restarts, watched)
     for restart, trouble in failed:
         await _put_back(rollout, next(row for row in rows if row.live is restart.live), restart, trouble)
@@ -84,10 +84,10 @@ async def _check_admission(
     if refused:
         rollout.conduct.say(f"Nothing was changed in {rollout.state.name}, since these would get no new pods:")
         for row, finding in refused:
-            rollout.conduct.say(f"  {_name(row)}: {finding.message}")
+            rollout.conduct.say(f"  {row.name}: {finding.message}")
         return None
     hopeless = (Reason.REJECTED_IN_DRY_RUN, Reason.PATCH_UNDONE)
-    return {_name(row): each.cause for row, each in findings if each.reason in hopeless}
+    return {row.name: each.cause for row, each in findings if each.reason in hopeless}
 
 
 async def _put_back(rollout: NamespaceRollout, row: ScannedWorkload, restart: Restart, trouble: str) -> None:
@@ -119,18 +119,9 @@ async def _put_back(rollout: NamespaceRollout, row: ScannedWorkload, restart: Re
         conduct.say(f"Commit an exemption for {restart.name} in the policy before you go on.")
 
 
-def _name(row: ScannedWorkload) -> str:
-    return f"{row.preview.workload.kind}/{row.preview.workload.name}"
-
-
 def _is_settled(row: ScannedWorkload) -> bool:
     return row.live.controller is not None and row.live.controller.is_settled
 
 
 def _was_restarted(row: ScannedWorkload) -> bool:
     return bool(row.patched) or not _is_settled(row)
-
-
-def _is_patched(pod: RunningPod) -> bool:
-    record = read_record(pod)
-    return record is not None and record.has_changes

@@ -30,13 +30,12 @@ class NamespaceState:
         self.progress = progress or Progress(None if label == "enforce" else label)
         self._client = client
 
-    async def save(self) -> None:
-        await self._write({"annotations": {_ANNOTATION: msgspec.json.encode(self.progress).decode()}})
+    async def save(self, **more_metadata: object) -> None:
+        await self._write({"annotations": {_ANNOTATION: msgspec.json.encode(self.progress).decode()}, **more_metadata})
 
     async def set_label(self, mode: str | None) -> None:
         """In one write with the annotation, so that the earlier value cannot be lost."""
-        annotations = {_ANNOTATION: msgspec.json.encode(self.progress).decode()}
-        await self._write({"labels": {MODE_LABEL: mode}, "annotations": annotations})
+        await self.save(labels={MODE_LABEL: mode})
         self.label = mode
 
     async def clear(self) -> None:

@@ -23,7 +23,7 @@ async def undo(rollout: NamespaceRollout) -> bool:
     if state.label != label:
         conduct.say(f"  label    {MODE_LABEL}={label}." if label else f"  unlabel  {MODE_LABEL}.")
     still_enforced = {
-        f"{row.preview.workload.kind}/{row.preview.workload.name}": "an override enforces it whatever the label"
+        row.name: "an override enforces it whatever the label"
         for row in patched
         if row.preview.decision.mode == "enforce"
     }
