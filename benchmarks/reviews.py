@@ -1,6 +1,7 @@
 """Server CPU per review, and the tail of its latency."""
 
 import base64
+import gc
 import json
 import platform
 import statistics
@@ -87,6 +88,8 @@ def run(directory: Path) -> None:
             stack.enter_context(connected(directory / str(number), plane, policy))
             for number, policy in enumerate(["mode: enforce", long_policy(), "mode: audit"])
         )
+        gc.disable()  # A pause of the client's would count as latency.
+        stack.callback(gc.enable)
         for round_ in range(ROUNDS):
             new = distinct_reviews(PODS + PACED, NAMESPACES, first=round_ * (PODS + PACED))
             measure("OPA", opa, "/", new)

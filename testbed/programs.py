@@ -22,8 +22,10 @@ _PACKAGES = {
     "helm": "kubernetes-helm=4.2.0",
     "helm@3": "kubernetes-helm=3.19.0",
     "opa": "opa=1.17.0",
+    "kustomize": "kustomize=5.8.1",
 }
-_DEBIAN_PACKAGES = {"prometheus": "prometheus", "promtool": "prometheus"}  # conda-forge's has no promtool.
+# conda-forge's Prometheus has no promtool.
+_DEBIAN_PACKAGES = {"prometheus": "prometheus", "promtool": "prometheus", "victoria-metrics": "victoria-metrics"}
 
 
 class UnavailableError(Exception):

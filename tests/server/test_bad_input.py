@@ -1,7 +1,9 @@
 """Reviews that no API server sends, and pods that only a determined author writes."""
 
 import json
+import re
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -203,3 +205,24 @@ def test_a_mangled_review_is_answered_or_refused_but_never_an_error(server, seed
         holder[key] = json.loads(json.dumps(data.draw(JUNK)))
     for endpoint in ("/mutate", "/validate"):
         assert server.http.post(endpoint, content=json.dumps(mangled)).status_code in (200, 400)
+
+
+@pytest.mark.parametrize("pause", [0, 0.005, 0.2], ids=["at once", "in parts", "slowly"])
+def test_reviews_are_answered_in_order_however_they_arrive(server, pause):
+    def request(path, body):
+        return b"POST /%s HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (path, len(body), body)
+
+    bodies = [json.dumps(review(pod(), uid=f"uid-{number}")).encode() for number in range(3)]
+    stream = request(b"mutate?timeout=3s", bodies[0]) + request(b"nowhere", b"{}") + request(b"mutate", bodies[1])
+    stream += request(b"validate", bodies[2] + b" " * 200_000)
+    plain = socket.create_connection(("127.0.0.1", server.port), timeout=10)
+    with server.trust.wrap_socket(plain, server_hostname="localhost") as connection:
+        for part in (stream[:100], stream[100:]):
+            connection.sendall(part)
+            time.sleep(pause)
+        received = b""
+        while b"uid-2" not in received:
+            received += connection.recv(65536) or pytest.fail(received.decode())
+    assert re.findall(rb"1\.1 (\d+)|(uid-\d)", received) == [
+        *((b"200", b""), (b"", b"uid-0"), (b"404", b""), (b"200", b""), (b"", b"uid-1"), (b"200", b""), (b"", b"uid-2"))
+    ]

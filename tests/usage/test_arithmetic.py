@@ -22,7 +22,7 @@ LONG = "a-deployment-with-a-name-that-is-nearly-as-long-as-can"
 @pytest.mark.parametrize(("memory_used", "nodes_freed", "held_by"), [(8, 7, "CPU"), (96, 3, "memory")])
 def test_465_cores_with_a_p95_of_120_at_twice_the_peak_free_225(memory_used, nodes_freed, held_by):
     scan, history = ClusterScan(load_policy(b""), Snapshot(), NOW), History(Window(NOW - timedelta(days=1), NOW))
-    census, pods, nodes = Census([]), [], []
+    census, pods, nodes = Census([], []), [], []
     running_metadata = owned_by("apps/v1", "ReplicaSet", "api-1", namespace="shop", labels={"pod-template-hash": "1"})
     for number in range(15):
         size = {"allocatable": {"cpu": "32", "memory": "128Gi"}}

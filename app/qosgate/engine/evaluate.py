@@ -47,7 +47,7 @@ def evaluate(
     if pod.spec.resources is not None and not facts.keeps_pod_resources.value:
         pod = replace(pod, spec=replace(pod.spec, resources=None))
     limit_ranges, received = facts.limit_ranges.value, blocks_of(pod.spec)
-    defaults = default_limits(CPU, limit_ranges) if limit_ranges else ()
+    defaults = default_limits(CPU, limit_ranges) if limit_ranges and not final else ()
     is_mirror = from_kubelet and MIRROR_ANNOTATION in pod.metadata.annotations
 
     def judge(blocks: Sequence[Block], checks: Iterable[keep.KeepCheck]) -> Decision:

@@ -68,7 +68,7 @@ class Snapshot:
                 self._objects.setdefault((type(each), each.metadata.namespace), {})[each.metadata.name] = each
 
     def objects(self, kind: type, namespace: str) -> Collection[Any]:
-        return self._objects.get((kind, namespace), {}).values()
+        return tuple(self._objects.get((kind, namespace), {}).values())
 
     def facts(self, namespace: str) -> Facts:
         if namespace not in self._facts:

@@ -40,7 +40,7 @@ class PinPlanner:
         self._volume_readers: dict[str | None, str] = {}
         for block in draft.blocks:
             for index, entry in enumerate(block.container.env if block.container else ()):
-                if entry.value_from is not None and (ref := entry.value_from.cpu_limit_ref):
+                if entry.value_from and entry.value_from.resource_field_ref and (ref := entry.value_from.cpu_limit_ref):
                     reader = block, index, entry.name, ref
                     self._env_readers.setdefault(ref.container_name or block.name, []).append(reader)
         for volume in draft.pod.spec.volumes:

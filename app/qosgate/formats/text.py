@@ -1,6 +1,6 @@
 """Keeps other people's text from being taken for anything else."""
 
-import json
+from json.encoder import encode_basestring_ascii
 
 _QUOTED_CHARACTERS = 80
 
@@ -14,4 +14,4 @@ def printable(text: str) -> str:
 
 def quoted(text: str, most: int = _QUOTED_CHARACTERS) -> str:
     """Fit somebody's text into a one-line message."""
-    return json.dumps(text if len(text) <= most else f"{text[:most]}...")
+    return encode_basestring_ascii(text if len(text) <= most else f"{text[:most]}...")

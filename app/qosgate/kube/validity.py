@@ -60,7 +60,7 @@ def _unit_hint(request: Quantity, limit: Quantity) -> str:
 
 def _env_problem(container: Container) -> str | None:
     for entry in container.env:
-        if entry.value_from is not None and (ref := entry.value_from.cpu_limit_ref):
+        if entry.value_from and entry.value_from.resource_field_ref and (ref := entry.value_from.cpu_limit_ref):
             if entry.value:
                 return f"gives the variable {quoted(entry.name)} both a value and a valueFrom"
             if ref.divisor not in (None, 0, 1, UNIT):

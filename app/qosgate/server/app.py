@@ -1,31 +1,26 @@
 """The routes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
-from starlette.types import Receive, Scope, Send
+from starlette.routing import Route
 
-from qosgate.server.endpoint import Answerer, LargeReviews, ReviewEndpoint
+from qosgate.server.admission import Admission
+from qosgate.server.endpoint import LargeReviews, ReviewEndpoint
 from qosgate.server.metrics import Metrics
 from qosgate.webhook.routing import ENDPOINTS
 
 
-class _App(FastAPI):
-    """Reviews go straight to their endpoints. FastAPI's middleware does nothing for them, at a tenth of their cost."""
-
-    def __init__(self, endpoints: dict[str, ReviewEndpoint]) -> None:
-        super().__init__(openapi_url=None)
-        self._endpoints = endpoints
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        endpoint = self._endpoints.get(scope["path"]) if scope["method"] == "POST" else None
-        await (endpoint or super().__call__)(scope, receive, send)
-
-
-def create_app(answer: Answerer, metrics: Metrics, not_ready_because: Callable[[], list[str]]) -> FastAPI:
+def review_endpoints(admission: Admission, metrics: Metrics) -> dict[str, ReviewEndpoint]:
+    """By path."""
     large = LargeReviews()
-    app = _App({f"/{name}": ReviewEndpoint(name, answer, metrics, large) for name in ENDPOINTS})
+    return {f"/{name}": ReviewEndpoint(name, admission, metrics, large) for name in ENDPOINTS}
+
+
+def create_app(endpoints: Mapping[str, ReviewEndpoint], not_ready_because: Callable[[], list[str]]) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.router.routes += [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
 
     @app.get("/healthz")
     async def healthz() -> PlainTextResponse:

@@ -2,28 +2,39 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import NamedTuple
 
 import structlog
 from starlette.types import Receive, Scope, Send
 
+from qosgate.server.admission import Admission
 from qosgate.server.metrics import Metrics
 from qosgate.webhook.answer import Answer
 from qosgate.webhook.review import Review, ReviewError
 
-Answerer = Callable[[str, Review, Executor | None], Awaitable[Answer]]
-
 # An update holds two objects of up to 3 MiB each, and JSON escapes can make one byte six.
 MAX_BODY_BYTES = 40 << 20
 
-_LARGE_BODY_BYTES = 128 << 10
+LARGE_BODY_BYTES = 128 << 10
 _LARGE_BODIES_AT_ONCE = 3
 _BODY_SECONDS = 2.0
 _SLOWEST_BYTES_PER_SECOND = 1 << 20
 _TOO_LARGE = f"The review is larger than {MAX_BODY_BYTES >> 20} MiB."
 
 log = structlog.get_logger()
+
+
+class Reply(NamedTuple):
+    status: int
+    content: bytes
+
+    @property
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        length = b"content-length", b"%d" % len(self.content)
+        if self.status == 200:
+            return [(b"content-type", b"application/json"), length]
+        return [(b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff"), length]
 
 
 class LargeReviews:
@@ -37,44 +48,54 @@ class LargeReviews:
 class ReviewEndpoint:
     """Plain ASGI, because FastAPI's request and response objects would double the cost of a review."""
 
-    def __init__(self, name: str, answer: Answerer, metrics: Metrics, large: LargeReviews) -> None:
+    def __init__(self, name: str, admission: Admission, metrics: Metrics, large: LargeReviews) -> None:
         self._name = name
-        self._answerer = answer
+        self._admission = admission
         self._metrics = metrics
-        self._latency = metrics.latency.labels(name)
         self._large = large
+
+    def reply_at_once(self, body: bytes) -> Reply | None:
+        """None if the review has to wait."""
+        started = time.perf_counter()
+        try:
+            review = Review(body)
+            if self._admission.has_to_wait(review):
+                return None
+            reply = self._success(review, self._admission.answer_at_once(self._name, review))
+        except Exception as error:
+            reply = self._failure(error)
+        self._metrics.time_review(self._name, time.perf_counter() - started)
+        return reply
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
         try:
-            message = await receive()
-            body = message.get("body", b"")
-            if message.get("more_body") or len(body) > _LARGE_BODY_BYTES:
-                content = await self._answer_in_parts(scope, receive, bytearray(body), message["more_body"])
-            else:
-                content = await self._answer(Review(body))
-            status, headers = 200, [(b"content-type", b"application/json")]
+            reply = await self._read_and_answer(scope, receive)
         except Exception as error:
-            status, content = self._failure(error)
-            headers = [(b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff")]
-        headers.append((b"content-length", b"%d" % len(content)))
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": content})
-        self._latency.observe(time.perf_counter() - started)
+            reply = self._failure(error)
+        await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
+        await send({"type": "http.response.body", "body": reply.content})
+        self._metrics.time_review(self._name, time.perf_counter() - started)
 
-    def _failure(self, error: Exception) -> tuple[int, bytes]:
+    def _success(self, review: Review, answer: Answer) -> Reply:
+        reply = Reply(200, answer.encode())
+        self._metrics.count_review(self._name, answer.result, review.request.dry_run)
+        return reply
+
+    def _failure(self, error: Exception) -> Reply:
         self._metrics.count_review(self._name, "error", dry_run=False)
         if isinstance(error, ReviewError):
             log.warning("review not answered", endpoint=self._name, status=error.status, error=str(error))
-            return error.status, f"{error}\n".encode()
+            return Reply(error.status, f"{error}\n".encode())
         log.error("review not answered", endpoint=self._name, status=500, exc_info=error)
-        return 500, b"qosgate failed on this review. Its log has the traceback.\n"
+        return Reply(500, b"qosgate failed on this review. Its log has the traceback.\n")
 
-    async def _answer_in_parts(self, scope: Scope, receive: Receive, body: bytearray, more: bool) -> bytes:
+    async def _read_and_answer(self, scope: Scope, receive: Receive) -> Reply:
         if int(dict(scope["headers"]).get(b"content-length", 0)) > MAX_BODY_BYTES:
             raise ReviewError(_TOO_LARGE, 413)
-        more = more and await _read(receive, body, _LARGE_BODY_BYTES)
-        if len(body) <= _LARGE_BODY_BYTES:
+        body = bytearray()
+        more = await _read(receive, body, LARGE_BODY_BYTES)
+        if len(body) <= LARGE_BODY_BYTES:
             return await self._answer(Review(body))
         async with self._large.slots:
             if more:
@@ -84,11 +105,8 @@ class ReviewEndpoint:
             review = await asyncio.get_running_loop().run_in_executor(self._large.worker, Review, body)
             return await self._answer(review, self._large.worker)
 
-    async def _answer(self, review: Review, worker: Executor | None = None) -> bytes:
-        answer = await self._answerer(self._name, review, worker)
-        content = answer.encode()
-        self._metrics.count_review(self._name, answer.result, review.request.dry_run)
-        return content
+    async def _answer(self, review: Review, worker: Executor | None = None) -> Reply:
+        return self._success(review, await self._admission.answer(self._name, review, worker))
 
 
 async def _read(receive: Receive, body: bytearray, limit: int) -> bool:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Coroutine
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from qosgate.cluster.client import Client, connect
 from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.watch import Watch
 from qosgate.server.admission import Admission
-from qosgate.server.app import create_app
+from qosgate.server.app import create_app, review_endpoints
 from qosgate.server.certificates import CertificateKeeper
 from qosgate.server.events import EventSender
 from qosgate.server.files import follow
@@ -28,6 +29,7 @@ from qosgate.server.logs import LogWriter
 from qosgate.server.metrics import Metrics
 from qosgate.server.policy_store import PolicyStore
 from qosgate.server.prober import Prober
+from qosgate.server.protocol import ShortCut
 from qosgate.tls.serving import ServingCertificate
 
 # The API server drops idle connections after 90 s. If we closed first, a request could meet the close and fail.
@@ -74,14 +76,15 @@ class Server:
         self._metrics = Metrics(self._cluster.knows if self._cluster else lambda _: True)
         self._events = EventSender() if options.pod_events else None
         self._expose_state()
-        admission = Admission(self._policies, self._cluster, self._metrics, self._events)
-        app = create_app(admission.answer, self._metrics, self._unready)
+        admission = Admission(self._policies, self._cluster, self._metrics, self._events, self._logs)
+        endpoints = review_endpoints(admission, self._metrics)
+        protocol: Any = partial(ShortCut, {path.encode(): each for path, each in endpoints.items()})
         self.http = uvicorn.Server(
             uvicorn.Config(
-                app,
+                create_app(endpoints, self._unready),
                 options.host,
                 options.port,
-                http="httptools",
+                http=protocol,
                 ws="none",
                 lifespan="off",
                 log_config=None,
@@ -114,6 +117,7 @@ class Server:
             start_http_server(options.metrics_port, options.host, self._metrics.registry)
             loops = [asyncio.create_task(loop) for loop in self._loops(client)]
             gc.freeze()  # What exists now lives for ever, and walking it would pause a review.
+            gc.set_threshold(20_000)  # A review leaves no cycles.
             log.info("serving", host=options.host, port=options.port, metricsPort=options.metrics_port)
             if self._nodes is None:
                 log.info("nodes are not probed", assumption='rules.runtimes.cgroup "auto" is taken to mean "v2".')

@@ -1,19 +1,24 @@
 """Prometheus metrics. Every label but the namespace comes from a fixed set, and namespaces are capped."""
 
+import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from qosgate.engine.decision import Decision
+from qosgate.webhook.routing import ENDPOINTS
 
 Series = Mapping[tuple[str, ...], float]
 
 _MOST_FINDING_SERIES = 20_000
 _OVERFLOW_NAMESPACE = "(other)"
-_LATENCY_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 3)
+_LATENCY_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 3, math.inf)
 
 
 class Metrics(Collector):
@@ -28,13 +33,9 @@ class Metrics(Collector):
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
-        self.latency = Histogram(
-            "qosgate_review_duration_seconds",
-            "Time from a review's headers to its answer.",
-            ["endpoint"],
-            buckets=_LATENCY_BUCKETS,
-            registry=self.registry,
-        )
+        self._durations: dict[str, list[int]] = defaultdict(lambda: [0] * len(_LATENCY_BUCKETS))
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._readings.append(self._read_durations)
         self.expose("reviews_total", "Reviews answered.", self._reviews.copy, "endpoint", "result", "dry_run")
         self.expose("pods_total", "New pods judged.", self._pods.copy, "mode", "qos_before", "qos_after")
         self.expose(
@@ -59,10 +60,14 @@ class Metrics(Collector):
     def count_review(self, endpoint: str, result: str, dry_run: bool) -> None:
         self._reviews[endpoint, result, "true" if dry_run else "false"] += 1
 
+    def time_review(self, endpoint: str, seconds: float) -> None:
+        self._durations[endpoint][bisect_left(_LATENCY_BUCKETS, seconds)] += 1
+        self._seconds[endpoint] += seconds
+
     def count_decision(self, namespace: str, decision: Decision, *, is_new_pod: bool) -> None:
-        if is_new_pod:
-            self._pods[decision.mode, decision.qos_before, decision.qos_after] += 1
         mode, namespace = decision.mode, namespace[:63]
+        if is_new_pod:
+            self._pods[mode, decision.qos_before, decision.qos_after] += 1
         for finding in decision.findings:
             key = (finding.rule, finding.outcome, finding.reason.code, mode, namespace)
             if len(self._findings) >= _MOST_FINDING_SERIES and key not in self._findings:
@@ -74,6 +79,14 @@ class Metrics(Collector):
 
     def describe(self) -> Iterable[Metric]:
         return ()
+
+    def _read_durations(self) -> Metric:
+        meaning = "Time from a review's arrival to its answer."
+        family = HistogramMetricFamily("qosgate_review_duration_seconds", meaning, labels=["endpoint"])
+        for endpoint in ENDPOINTS:
+            buckets = zip(map(floatToGoString, _LATENCY_BUCKETS), accumulate(self._durations[endpoint]), strict=True)
+            family.add_metric([endpoint], list(buckets), self._seconds[endpoint])
+        return family
 
     def _take_findings(self) -> Series:
         """A deleted namespace's series are shown one last time."""

@@ -76,7 +76,8 @@ def warnings(findings: Sequence[Finding], *, enforced: bool, subject: str = "") 
         for finding in findings
         if finding.outcome == outcome
     ]
-    return _within_budget(lines)
+    whole = "".join(lines)
+    return lines if len(whole) <= _WARNING_CHARACTERS and whole.isprintable() else _within_budget(lines)
 
 
 def _within_budget(lines: Iterable[str]) -> list[str]:

@@ -38,9 +38,9 @@ class Report(msgspec.Struct, frozen=True, gc=False):
     findings_json: bytes
 
     @classmethod
-    def of(cls, decision: Decision) -> Self:
+    def of(cls, decision: Decision, *, is_denied: bool = False) -> Self:
         findings = msgspec.json.encode([finding.as_json() for finding in decision.findings[:MOST_FINDINGS]])
-        return cls(decision, "deny" if decision.denials else "allow", findings)
+        return cls(decision, "deny" if is_denied else "allow", findings)
 
 
 class Result(msgspec.Struct, frozen=True, gc=False):

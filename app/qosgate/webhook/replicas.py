@@ -4,12 +4,14 @@ import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from qosgate.webhook.handler import Context, Handler, Result
-from qosgate.webhook.review import Review
+from qosgate.webhook.review import Outline, Review
 
-_MOST_WORKLOADS = 128
+_MOST_CONTROLLERS = 10_000
+_MOST_ANSWERS = 128
 _LARGEST_BODY = 32 << 10
 # The volume of the service account's token, and its mounts, have a random name. No patch and no rule uses it.
 _TOKEN_VOLUME = re.compile(rb'"kube-api-access-[a-z0-9]{5}","(?=projected"|readOnly")')
@@ -22,34 +24,41 @@ class _Known(NamedTuple):
 
 class Replicas:
     def __init__(self) -> None:
+        self._seen: set[int] = set()
         self._known: dict[Hashable, _Known] = {}
 
     def handle(self, handler: Handler, review: Review, context: Context) -> Result:
         # Whether a refusal still counts depends on the second.
-        if context.facts.refusals.value or (likeness := _likeness(review)) is None:
+        if context.facts.refusals.value or not self._has_siblings(handler, review):
             return handler(review, context)
-        known = self._known.get((handler, likeness))
-        if known is None or not _is_unchanged(known.context, context):
-            result = handler(review, context)
-            if len(self._known) >= _MOST_WORKLOADS:
-                del self._known[next(iter(self._known))]
-            self._known[handler, likeness] = _Known(context, result)
-            return result
-        return Result(replace(known.result.answer, uid=review.request.uid), known.result.report)
+        key = handler, _likeness(review)
+        if (known := self._known.get(key)) and _is_unchanged(known.context, context):
+            return Result(replace(known.result.answer, uid=review.request.uid), known.result.report)
+        result = handler(review, context)
+        if len(self._known) >= _MOST_ANSWERS:
+            self._known.clear()
+        self._known[key] = _Known(context, result)
+        return result
+
+    def _has_siblings(self, handler: Handler, review: Review) -> bool:
+        """Keeping an answer costs a fifth of a review, so it waits for a controller's second pod."""
+        request, owner = review.request, review.metadata.controller
+        if owner is None or (request.operation, request.kind.kind) != ("CREATE", "Pod") or review.size > _LARGEST_BODY:
+            return False
+        if (controller := hash((handler, review.namespace, owner.name))) in self._seen:
+            return not review.may_claim_record
+        if len(self._seen) >= _MOST_CONTROLLERS:
+            self._seen.clear()
+        self._seen.add(controller)
+        return False
 
 
-def _likeness(review: Review) -> Hashable | None:
-    """All that a handler reads of a controller's new pod, which leaves out its name. None for any other review."""
-    request, pod = review.request, review.request.object
-    if request.operation != "CREATE" or request.kind.kind != "Pod" or review.size > _LARGEST_BODY or pod is None:
-        return None
-    if (owner := pod.metadata.controller) is None or review.may_claim_record:
-        return None
+def _likeness(review: Review) -> Hashable:
+    """All that a handler reads of a controller's new pod, which leaves out its name."""
+    request, pod = review.request, review.request.object or Outline()
     return (
-        (review.namespace, request.user_info.username, request.dry_run, owner.api_version, owner.kind, owner.name),
-        tuple(pod.metadata.labels.items()),
-        tuple(pod.metadata.annotations.items()),
-        pod.status and pod.status.qos_class,
+        (review.namespace, request.user_info.username, request.dry_run),
+        msgspec.json.encode([pod.metadata.controller, pod.metadata.labels, pod.metadata.annotations, pod.status]),
         _TOKEN_VOLUME.sub(b"", pod.spec),
     )
 

@@ -22,7 +22,8 @@ def validate_pod(review: Review, context: Context) -> Result:
     received, enforced = decision.qos_before, decision.mode == "enforce"
     if enforced and not review.is_resize and (record := our_record(review)):
         decision = with_recorded_changes(decision, record)
-    answer = Answer(review.request.uid, allowed=_is_allowed(decision))
+    is_denied = bool(decision.denials)
+    answer = Answer(review.request.uid, allowed=not (enforced and is_denied))
     if context.facts.labels.value is None and _labels_could_matter(review, context, answer.allowed):
         # An error rather than an answer, so that the webhook's failurePolicy decides.
         raise ReviewError(
@@ -34,7 +35,7 @@ def validate_pod(review: Review, context: Context) -> Result:
         answer.status = denial(decision)
     elif decision.mode != "audit":
         answer.warnings = warnings(decision.findings, enforced=enforced)
-    report = Report.of(decision)
+    report = Report.of(decision, is_denied=is_denied)
     answer.audit_annotations = {
         "qos-class": received,
         "qos-class-after": decision.qos_after,
