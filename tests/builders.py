@@ -22,6 +22,7 @@ from qosgate.kube.namespace import Namespace
 from qosgate.kube.node import Node
 from qosgate.kube.pod import Pod, from_builtins
 from qosgate.kube.quota import Quota
+from qosgate.manifests.inventory import Selection, open_tree
 from qosgate.patching.patch import creation_patch
 from qosgate.policy.loading import load_policy
 from qosgate.policy.schema import PolicyDocument, RuleName
@@ -262,3 +263,8 @@ def cpu_max(cores):
 
 def warnings(response):
     return [json.loads(each.removeprefix("299 - ")) for each in response.headers.get_list("warning")]
+
+
+def inventory_of(path):
+    with open_tree(Selection([str(path)])) as tree:
+        return tree.take_inventory("default")

@@ -1,30 +1,34 @@
 import json
 from random import Random
 from textwrap import dedent, indent
+from typing import NamedTuple
 
 import pytest
 import yaml
 
-from qosgate.engine.facts import empty_namespace
-from qosgate.manifests.fixing import fix_source
-from qosgate.manifests.inventory import take_inventory
-from qosgate.policy.loading import load_policy
-from qosgate.preview.workload import preview
-from tests.builders import NOW, resources, shown
+from qosgate.commands.fix import fix as fix_files
+from qosgate.commands.inputs import Inputs
+from qosgate.manifests.inventory import Selection
+from tests.builders import resources, shown
 from tests.generators import random_pod, random_rules
 
 HEAD = "# Café ☕ \U0001f600\napiVersion: v1\nkind: Pod\nmetadata:\n  name: web\nspec:\n  containers:\n"
 NO_PINS = "rules: {runtimes: {pin: false}, requests: {defaults: {cpu: 50m}}}"
 
 
+class Fixed(NamedTuple):
+    text: str
+    left: list
+
+
 @pytest.fixture
 def fix(tmp_path):
     def fix(text, policy=""):
         (tmp_path / "in.yaml").write_bytes(text.encode())
-        inventory, loaded = take_inventory([str(tmp_path)], "default"), load_policy(policy.encode())
-        assert inventory.unread == []
-        judged = [(preview(each, loaded, empty_namespace("shop"), NOW), place) for each, place in inventory.workloads]
-        return fix_source(inventory.sources[0], judged)
+        (tmp_path / "policy").write_text(policy)
+        result = fix_files(Selection([str(tmp_path)]), Inputs(tmp_path / "policy"), write=False)
+        assert result.unread == []
+        return Fixed(next(iter(result.texts.values()), text), result.left + result.unjudged)
 
     return fix
 
@@ -223,7 +227,7 @@ def test_the_mount_is_written_in_the_style_of_a_template_that_has_no_metadata(fi
 
 def test_a_patch_without_an_image_is_left(fix):
     text = HEAD + "  - {name: app, resources: {limits: {cpu: 2}}}\n"
-    assert (fix(text).text, "may be a patch" in fix(text).left[0][1]) == (text, True)
+    assert (fix(text).text, "part of a patch" in fix(text).left[0].message) == (text, True)
 
 
 STYLES = {

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from qosgate.formats.yaml import load_yaml
 from qosgate.manifests import sources
-from qosgate.manifests.inventory import take_inventory
-from tests.builders import ROOT, pod, workload
+from tests.builders import ROOT, inventory_of, pod, workload
 
 SHOP = (ROOT / "examples/manifests/shop.yaml").read_text()
 POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\nspec:\n  containers:\n  - name: app\n"
+WHOLE = POD + "    image: app\n"
 AS_JSON = [json.loads(json.dumps(each)) for each in load_yaml(SHOP)]
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
@@ -19,7 +19,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 def read(tmp_path):
     def read(content):
         (tmp_path / "in.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-        return take_inventory([str(tmp_path)], "default")
+        return inventory_of(tmp_path)
 
     return read
 
@@ -95,13 +95,14 @@ values:
         (POD.replace("kind: Pod\n", ""), 1, "no kind"),
         (POD.replace("v1\nkind: Pod", "extensions/v1beta1\nkind: Deployment"), 1, "apiVersion: apps/v1"),
         pytest.param(BOMB, 18, "aliases expand to more than 1,000,000", id="alias bomb"),
+        pytest.param(f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 999}]", 2, "characters", id="one long string"),
         pytest.param("- " * 200_000, 1, "nested more than 100 deep", id="deep"),
     ],
 )
 def test_what_cannot_be_read_is_named_and_the_rest_is_still_read(read, text, line, cause):
-    inventory = read(f"{POD}---\n{text}\n---\n{POD}")
+    inventory = read(f"{WHOLE}---\n{text}\n---\n{WHOLE}")
     [unread] = inventory.unread
-    assert (unread.line - 8, len(inventory.workloads)) == (line, 2)
+    assert (unread.line - 9, len(inventory.workloads)) == (line, 2)
     assert cause in unread.message
 
 
@@ -109,13 +110,13 @@ def test_a_file_that_is_too_large_or_not_utf_8_is_unread(read, tmp_path):
     assert read(b"a: b\n# caf\xe9\n").unread[0].line == 2
     with (tmp_path / "in.yaml").open("wb") as file:
         file.truncate(sources.MAX_FILE_BYTES + 1)
-    assert "larger than 128 MiB" in take_inventory([str(tmp_path)], "default").unread[0].message
+    assert "larger than 128 MiB" in inventory_of(tmp_path).unread[0].message
 
 
 @given(st.integers(0, len(SHOP)), st.integers(0, 40), st.text("{}[]:,-&*!|>#\"'\n ~<1a", max_size=6))
 def test_a_damaged_file_gives_workloads_or_unread_lines(tmp_path_factory, position, length, junk):
     path = tmp_path_factory.getbasetemp() / "damaged.yaml"
     path.write_text(SHOP[:position] + junk + SHOP[position + length :])
-    inventory = take_inventory([str(path)], "default")
-    assert inventory.workloads or inventory.unread
+    inventory = inventory_of(path)
+    assert inventory.workloads or inventory.unread or inventory.unjudged
     assert all(each.line >= 1 for each in inventory.unread)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from qosgate.cli.terminal import print_line
+
 
 def certs(
     directory: Annotated[Path, typer.Option("--dir", help="Where to write ca.crt, tls.crt and tls.key.")] = Path(
@@ -20,4 +22,4 @@ def certs(
 
     names = name or ["localhost", "127.0.0.1", "::1"]
     write_certificates(directory, names, overwrite=force)
-    typer.echo(f"Wrote ca.crt, tls.crt and tls.key to {directory}, for {', '.join(names)}.")
+    print_line(f"Wrote ca.crt, tls.crt and tls.key to {directory}, for {', '.join(names)}.")

@@ -1,6 +1,7 @@
 """qosgate check"""
 
 import gc
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -16,6 +17,12 @@ def check(
     output: Annotated[Literal["text", "json", "sarif"], typer.Option("--output", "-o")] = "text",
     fail_on: options.FailOn = "changed",
     namespace: options.DefaultNamespace = None,
+    baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="Leave out the findings that it has.")] = None,
+    write_baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="Accept all present findings.")] = None,
+    excludes: options.Excludes = None,
+    values: options.Values = None,
+    fetch: options.Fetch = False,
+    kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -27,9 +34,10 @@ def check(
 
     gc.disable()  # Parsed files hold no cycles, and looking for some would take a third of the time.
     inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
-    result = check(paths, inputs, use_cluster=cluster)
+    selection = options.selection(paths, excludes, values, fetch, kustomize_options)
+    result = check(selection, inputs, use_cluster=cluster, baseline=baseline, new_baseline=write_baseline)
     if output == "text":
         print_lines(check_text(result))
     else:
         print_json(check_json(result) if output == "json" else check_sarif(result))
-    finish(result.previews, fail_on, unread=bool(result.unread))
+    finish(result.previews, fail_on, unread=bool(result.unread), undone=bool(result.unjudged))

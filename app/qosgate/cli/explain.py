@@ -22,6 +22,9 @@ def explain(
     output: options.TextOrJson = "text",
     fail_on: options.FailOn = "changed",
     namespace: options.OneNamespace = None,
+    values: options.Values = None,
+    fetch: options.Fetch = False,
+    kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -37,7 +40,7 @@ def explain(
     except ValueError as error:
         raise CommandError(f"--node-memory {error}.") from None
     inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
-    result = explain(targets, inputs, use_cluster=cluster)
+    result = explain(options.selection(targets, None, values, fetch, kustomize_options), inputs, use_cluster=cluster)
     for each in result.unread:
         note(unread_line(each))
     if not result.previews:

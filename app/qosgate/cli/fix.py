@@ -7,16 +7,23 @@ from typing import Annotated
 import typer
 
 from qosgate.cli import options
-from qosgate.cli.terminal import finish, note
+from qosgate.cli.terminal import finish, note, print_bytes
 
 
 def fix(
     paths: options.Paths,
     diff: Annotated[bool, typer.Option("--diff", help="Only show the changes.")] = False,
+    unblock: Annotated[
+        bool, typer.Option("--unblock", help="First make plan's edits in quotas and LimitRanges.")
+    ] = False,
     policy: options.PolicyFile = None,
     policy_configmap: options.PolicyConfigMap = None,
     fail_on: options.FailOn = "changed",
     namespace: options.DefaultNamespace = None,
+    excludes: options.Excludes = None,
+    values: options.Values = None,
+    fetch: options.Fetch = False,
+    kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -28,13 +35,14 @@ def fix(
 
     gc.disable()  # As for check.
     inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
-    result = fix(paths, inputs, use_cluster=cluster, write=not diff)
-    for source, text in result.texts:
+    selection = options.selection(paths, excludes, values, fetch, kustomize_options)
+    result = fix(selection, inputs, use_cluster=cluster, write=not diff, unblock=unblock)
+    for source, text in result.texts.items():
         if diff:
-            sys.stdout.buffer.write(unified_diff(source, text, is_terminal=sys.stdout.isatty()).encode())
+            print_bytes(unified_diff(source, text, is_terminal=sys.stdout.isatty()).encode())
         elif source.name == STDIN:
-            sys.stdout.buffer.write(text.encode(source.encoding))
-    sys.stdout.flush()
+            print_bytes(source.encoded(text))
     for line in fix_summary(result):
         note(line)
-    finish(result.remaining(), fail_on, unread=bool(result.unread))
+    undone = bool(result.unjudged) or any(diff or not is_made for is_made, _, _ in result.others)
+    finish(result.remaining(), fail_on, unread=bool(result.unread), undone=undone)

@@ -10,6 +10,7 @@ from qosgate.commands.errors import CommandError
 
 if TYPE_CHECKING:
     from qosgate.commands.inputs import Inputs
+    from qosgate.manifests.inventory import Selection
 
 Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files and folders; - is standard input.")]
 PolicyFile = Annotated[Path | None, typer.Option("--policy", metavar="FILE", help="The policy to judge by.")]
@@ -25,6 +26,12 @@ UseCluster = Annotated[
 Kubeconfig = Annotated[str | None, typer.Option("--kubeconfig", metavar="FILE", help="By default, as for kubectl.")]
 Context = Annotated[str | None, typer.Option("--context", help="A context in the kubeconfig.")]
 FailOn = Annotated[Threshold, typer.Option("--fail-on", help="Exit with 1 on this outcome or a graver one.")]
+Excludes = Annotated[list[str] | None, typer.Option("--exclude", metavar="GLOB", help="As in .gitignore. Repeatable.")]
+Values = Annotated[list[str] | None, typer.Option("--values", metavar="FILE", help="For Helm charts. Repeatable.")]
+Fetch = Annotated[bool, typer.Option("--fetch", help="Let Kustomize fetch remote bases and charts.")]
+KustomizeOptions = Annotated[
+    list[str] | None, typer.Option("--kustomize-option", metavar="FLAG", help="Such as --enable-helm. Repeatable.")
+]
 TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
 
 
@@ -39,6 +46,15 @@ def inputs(
 
     configmap = namespaced(policy_configmap, "--policy-configmap")
     return Inputs(policy, configmap, namespace, kubeconfig, context, note, progress_bar)
+
+
+def selection(
+    paths: list[str], excludes: list[str] | None, values: list[str] | None, fetch: bool, flags: list[str] | None
+) -> "Selection":
+    from qosgate.manifests.inventory import Selection
+    from qosgate.manifests.kustomize.building import BuildOptions
+
+    return Selection(paths, excludes or (), values or (), BuildOptions(fetch, tuple(flags or ())))
 
 
 def namespaced(text: str | None, option: str) -> tuple[str, str] | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from qosgate.cli import options
-from qosgate.cli.terminal import note, print_json, print_lines, terminal_width
+from qosgate.cli.terminal import note, print_bytes, print_json, print_lines, terminal_width
 
 
 def plan(
@@ -30,7 +30,7 @@ def plan(
     if output == "json":
         print_json(plan_json(result.namespaces))
     elif output == "yaml":
-        typer.echo("".join(f"---\n{dump(each)}" for each in result.manifests), nl=False)
+        print_bytes("".join(f"---\n{dump(each)}" for each in result.manifests).encode())
         if not result.manifests:
             note("There is nothing to edit.")
     else:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from qosgate.cli.terminal import printing_errors
+from qosgate.cli.terminal import print_bytes, print_line, printing_errors
 
 app = typer.Typer(no_args_is_help=True, help="Check a policy, or print it or its schema.")
 
@@ -20,10 +20,10 @@ def validate(files: Annotated[list[Path], typer.Argument(help="Policy files; - i
 
     for file in files:
         policy = read_policy(file)
-        typer.echo(f"{file} is valid (mode {policy.document.mode}, hash {policy.hash}).")
+        print_line(f"{file} is valid (mode {policy.document.mode}, hash {policy.hash}).")
         for index, exemption in enumerate(policy.document.exemptions):
             if exemption.expires and exemption.expires <= datetime.now(UTC).date():
-                typer.echo(f"{file}: exemptions[{index}] {exemption.name!r} expired on {exemption.expires}.")
+                print_line(f"{file}: exemptions[{index}] {exemption.name!r} expired on {exemption.expires}.")
 
 
 @app.command()
@@ -35,7 +35,7 @@ def show(
     from qosgate.commands.policies import read_policy
     from qosgate.formats.yaml import dump
 
-    typer.echo(dump(read_policy(file).document.spelled_out()), nl=False)
+    print_bytes(dump(read_policy(file).document.spelled_out()).encode())
 
 
 @app.command()
@@ -44,4 +44,4 @@ def schema() -> None:
     """Print the policy's JSON Schema."""
     from qosgate.policy.json_schema import json_schema
 
-    typer.echo(json.dumps(json_schema(), indent=2))
+    print_line(json.dumps(json_schema(), indent=2))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import typer
 
 from qosgate.cli import options
-from qosgate.cli.terminal import finish, note, print_json, print_lines
+from qosgate.cli.terminal import finish, note, print_bytes, print_json, print_lines
 from qosgate.commands.errors import CommandError
 
 TOKEN_VARIABLE = "QOSGATE_PROMETHEUS_TOKEN"
@@ -67,7 +67,7 @@ def report(
         inputs, endpoint, spans, sizing, all_namespaces=all_namespaces, pool_label=pool_label, core_price=core_price
     )
     if output == "html":
-        typer.echo(report_html(result).encode())
+        print_bytes(report_html(result).encode())
     elif output == "json":
         print_json(report_json(result))
     else:

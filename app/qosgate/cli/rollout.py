@@ -8,7 +8,15 @@ from typing import Annotated
 import typer
 
 from qosgate.cli import options
-from qosgate.cli.terminal import FINDINGS, note, print_json, print_lines, printing_errors, terminal_width
+from qosgate.cli.terminal import (
+    FINDINGS,
+    note,
+    print_json,
+    print_line,
+    print_lines,
+    printing_errors,
+    terminal_width,
+)
 from qosgate.commands.errors import CommandError
 
 app = typer.Typer(no_args_is_help=True, help="Enforce in a namespace and restart its workloads, or go back.")
@@ -41,7 +49,7 @@ def _paced_command(step: str) -> Callable[..., None]:
             print_lines(Page(terminal_width()).wrap(sentence, later="    "))
 
         inputs = options.inputs(None, policy_configmap, namespace, kubeconfig, context)
-        conduct = Conduct(Pace(at_once, healthy_for, timeout), say, typer.echo, lambda: yes or _ask(), dry_run)
+        conduct = Conduct(Pace(at_once, healthy_for, timeout), say, print_line, lambda: yes or _ask(), dry_run)
         run = start.start if step == "start" else undo.undo
         try:
             succeeded = in_each_namespace(run, inputs, conduct, all_namespaces=all_namespaces)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from qosgate.cli import options
-from qosgate.cli.terminal import FINDINGS, finish, print_json, print_lines, terminal_width
+from qosgate.cli.terminal import FINDINGS, finish, print_bytes, print_json, print_lines, terminal_width
 
 
 def scan(
@@ -50,7 +50,7 @@ def scan(
     if output == "json":
         print_json(scan_json(result))
     elif output == "report":
-        typer.echo("".join(f"---\n{dump(each)}" for each in reports_of(result)), nl=False)
+        print_bytes("".join(f"---\n{dump(each)}" for each in reports_of(result)).encode())
     elif against:
         print_lines(comparison_text(result))
     else:

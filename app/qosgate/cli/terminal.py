@@ -5,8 +5,9 @@ import os
 import re
 import shutil
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Literal, NoReturn
 
 import typer
@@ -23,9 +24,27 @@ Threshold = Literal["denied", "changed", "warned", "kept", "never"]
 FINDINGS = 1
 UNREAD = 2
 
+_COLOUR = re.compile(r"\x1b\[[0-9]*m")
+
 
 def print_lines(lines: Iterable[str]) -> None:
-    typer.echo("\n".join(lines))  # Which drops the colours unless this is a terminal.
+    text = "\n".join([*lines, ""])
+    print_bytes(
+        (text if sys.stdout.isatty() else _COLOUR.sub("", text)).encode(sys.stdout.encoding, "backslashreplace")
+    )
+
+
+def print_line(line: str) -> None:
+    print_lines([line])
+
+
+def print_bytes(content: bytes) -> None:
+    """All of it, or an error. Python's own standard output, when unbuffered, takes a short write for a whole one."""
+    try:
+        with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+            output.write(content)
+    except OSError as error:
+        raise CommandError(f"Cannot write the output: {error.strerror}.") from None
 
 
 def terminal_width() -> int | None:
@@ -38,11 +57,12 @@ def print_json(value: object) -> None:
 
     content = msgspec.json.format(msgspec.json.encode(value))
     # JSON lets the C1 controls through, and some terminals obey them.
-    typer.echo(re.sub(rb"\xc2([\x80-\x9f])", lambda found: b"\\u%04x" % found[1][0], content))
+    print_bytes(re.sub(rb"\xc2([\x80-\x9f])", lambda found: b"\\u%04x" % found[1][0], content) + b"\n")
 
 
 def note(line: str) -> None:
-    typer.echo(f"qosgate: {printable(line)}", err=True)
+    with suppress(OSError):  # There is nowhere left to say so.
+        os.write(2, f"qosgate: {printable(line)}\n".encode(sys.stderr.encoding, "backslashreplace"))
 
 
 @contextmanager
@@ -67,11 +87,26 @@ def printing_errors(command: Callable[..., None]) -> Callable[..., None]:
             for line in error.args:
                 note(line)
             raise typer.Exit(UNREAD) from None
+        except (typer.Exit, typer.Abort):
+            raise
+        except Exception as error:
+            # Python's own status would be 1, which means a finding. The error's text could hold some of the input.
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            note(f"The command failed with {cause} in {os.path.basename(where.filename)}, line {where.lineno}.")
+            if os.environ.get("QOSGATE_TRACEBACK"):
+                traceback.print_exc()
+            raise typer.Exit(UNREAD) from None
 
     return run
 
 
-def finish(previews: Iterable["Preview"], fail_on: Threshold, *, unread: bool = False) -> NoReturn:
+def finish(
+    previews: Iterable["Preview"], fail_on: Threshold, *, unread: bool = False, undone: bool = False
+) -> NoReturn:
+    """`undone` counts as a change, as a limit that could not be judged does."""
     if unread:
         raise typer.Exit(UNREAD)
+    if undone and fail_on not in ("denied", "never"):
+        raise typer.Exit(FINDINGS)
     raise typer.Exit(FINDINGS if fail_on != "never" and any(each.reaches(fail_on) for each in previews) else 0)

@@ -1,58 +1,90 @@
 """Judges the workloads in a set of files."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.policies import read_policy
-from qosgate.engine.facts import Constraint, Snapshot
-from qosgate.kube.namespace import Namespace
-from qosgate.manifests.inventory import Doubt, Inventory, Place, take_inventory
+from qosgate.engine.facts import Constraint, Surroundings
+from qosgate.kube.priority import PriorityClass
+from qosgate.manifests.baseline import without_baseline, write_baseline
+from qosgate.manifests.inventory import Selection, Tree, open_tree
+from qosgate.manifests.items import Inventory
+from qosgate.manifests.judging import Judge
 from qosgate.manifests.results import CheckResult
-from qosgate.preview.workload import Preview, preview
 
 if TYPE_CHECKING:
     from qosgate.cluster.client import Client
 
-
-def check(paths: Sequence[str], inputs: Inputs, *, use_cluster: bool = False) -> CheckResult:
-    inventory, judged = judge_files(paths, inputs, use_cluster=use_cluster)
-    return CheckResult([each for each, _ in judged], inventory.unread, is_policy_unknown=inventory.is_policy_unknown)
+_CONSTRAINING_KINDS = ("ResourceQuota", "LimitRange", "HorizontalPodAutoscaler")
 
 
-def judge_files(
-    paths: Sequence[str], inputs: Inputs, *, use_cluster: bool, for_file: bool = False
-) -> tuple[Inventory, list[tuple[Preview, Place]]]:
+class Hearing(NamedTuple):
+    inventory: Inventory
+    default_namespace: str
+    judge_of: Callable[[Inventory], Judge]
+    is_policy_unknown: bool
+
+
+def check(
+    selection: Selection,
+    inputs: Inputs,
+    *,
+    use_cluster: bool = False,
+    baseline: Path | None = None,
+    new_baseline: Path | None = None,
+) -> CheckResult:
+    with open_tree(selection) as tree:
+        inventory, _, judge_of, is_policy_unknown = hear(tree, inputs, use_cluster=use_cluster)
+    previews = [each for item, each in judge_of(inventory).previews().items() if item.is_shown]
+    result = CheckResult(previews, inventory.unread, unjudged=inventory.unjudged, is_policy_unknown=is_policy_unknown)
+    try:
+        if new_baseline:
+            write_baseline(new_baseline, result)
+        return without_baseline(path, result) if (path := new_baseline or baseline) else result
+    except (OSError, ValueError) as error:
+        cause = f"{error.strerror}" if isinstance(error, OSError) else str(error)
+        raise CommandError(
+            f"Cannot use the baseline {new_baseline or baseline}: {cause}. --write-baseline makes one."
+        ) from None
+
+
+def hear(tree: Tree, inputs: Inputs, *, use_cluster: bool, with_bases: bool = False) -> Hearing:
+    """Reads the files, and whatever they are to be judged by."""
+
+    async def with_cluster(client: "Client") -> tuple[Setup, Inventory, str, list[Constraint | PriorityClass]]:
+        from qosgate.cluster.reading import read_constraints, read_priority_classes
+
+        namespace = inputs.namespace or client.default_namespace
+        inventory = tree.take_inventory(namespace, with_bases=with_bases)
+        names = sorted({workload.namespace for workload, _ in inventory.workloads})
+        setup = await inputs.setup(client, names)
+        return (
+            setup,
+            inventory,
+            namespace,
+            [*await read_constraints(client, names), *await read_priority_classes(client)],
+        )
+
+    def judge_of(inventory: Inventory) -> Judge:
+        return Judge(inventory, setup.policy, live, setup.surroundings, is_namespace_given=bool(inputs.namespace))
+
+    if missing := [each for each in tree.selection.values if not os.path.isfile(each)]:
+        raise CommandError(f"There is no values file {missing[0]}.")
     if use_cluster or inputs.kubeconfig or inputs.context or inputs.policy_configmap:
-        setup, inventory, live = inputs.in_cluster(lambda client: _with_cluster(client, paths, inputs))
-        policy, surroundings, inventory.is_policy_unknown = setup.policy, setup.surroundings, setup.is_policy_unknown
+        setup, inventory, namespace, live = inputs.in_cluster(with_cluster)
     else:
-        policy, live, surroundings = read_policy(inputs.policy_file), [], None
-        inventory = take_inventory(paths, inputs.namespace or "default")
+        setup, live = Setup(read_policy(inputs.policy_file), None, False, Surroundings()), []
+        inventory = tree.take_inventory(namespace := inputs.namespace or "default", with_bases=with_bases)
         if inventory.workloads:
-            none_given = all(isinstance(each, Namespace) for each in inventory.constraints)
+            some_given = any(each.identity.kind in _CONSTRAINING_KINDS for each in inventory.items)
             inputs.note(
                 "Assuming nodes on cgroup v2, and that there is no ResourceQuota, LimitRange or HorizontalPodAutoscaler"
-                f"{'' if none_given else ' but those in the input'}. Pass --cluster to read the cluster's."
+                f"{' but those in the input' * some_given}. Pass --cluster to read the cluster's."
             )
-    for (what, advice), number in inventory.passed_over.items():
-        inputs.note(f"Not judged: {what} ({number}). {advice}")
-    if not inputs.namespace and (stray := inventory.stray_constraint()):
-        inventory.doubt = Doubt(f"{stray} may apply to workloads that name no namespace", "Pass -n NAMESPACE.")
-        inputs.note(". ".join(inventory.doubt))
-    snapshot, now = Snapshot([*live, *inventory.constraints], surroundings), datetime.now(UTC)
-    return inventory, [
-        (preview(workload, policy, snapshot.facts(workload.namespace), now, for_file=for_file), place)
-        for workload, place in inventory.workloads
-    ]
-
-
-async def _with_cluster(
-    client: "Client", paths: Sequence[str], inputs: Inputs
-) -> tuple[Setup, Inventory, list[Constraint]]:
-    from qosgate.cluster.reading import read_constraints
-
-    inventory = take_inventory(paths, inputs.namespace or client.default_namespace)
-    namespaces = sorted({workload.namespace for workload, _ in inventory.workloads})
-    return await inputs.setup(client, namespaces), inventory, await read_constraints(client, namespaces)
+    for each in inventory.notes:
+        inputs.note(each)
+    return Hearing(inventory, namespace, judge_of, setup.is_policy_unknown)

@@ -1,7 +1,6 @@
 """Finds the workloads to explain, in files or in the cluster."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,6 +8,7 @@ from qosgate.commands.check import check
 from qosgate.commands.inputs import Inputs
 from qosgate.kube.pod import Pod
 from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, names_kind
+from qosgate.manifests.inventory import Selection
 from qosgate.manifests.results import CheckResult
 from qosgate.manifests.sources import STDIN, SUFFIXES
 from qosgate.patching.record import read_record
@@ -19,13 +19,14 @@ if TYPE_CHECKING:
     from qosgate.cluster.client import Client
 
 
-def explain(targets: Sequence[str], inputs: Inputs, *, use_cluster: bool = False) -> CheckResult:
-    """`targets` are paths, a workload as KIND/NAME, or both."""
+def explain(selection: Selection, inputs: Inputs, *, use_cluster: bool = False) -> CheckResult:
+    """Among the selection's paths there may be a workload, as KIND/NAME."""
+    targets = selection.paths
     paths = [each for each in targets if each == STDIN or each.endswith(SUFFIXES) or os.path.exists(each)]
     wanted = "/".join(each for each in targets if each not in paths)
     if not paths:
         return inputs.in_cluster(lambda client: _from_cluster(client, inputs, wanted))
-    checked = check(paths, inputs, use_cluster=use_cluster)
+    checked = check(replace(selection, paths=paths), inputs, use_cluster=use_cluster)
     return replace(checked, previews=[each for each in checked.previews if _is_wanted(each.workload, wanted)])
 
 

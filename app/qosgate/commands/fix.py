@@ -1,40 +1,101 @@
 """Makes the webhook's changes in a set of files."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 
-from qosgate.commands.check import judge_files
+from qosgate.commands.check import Hearing, hear
 from qosgate.commands.inputs import Inputs
-from qosgate.manifests.fixing import Fixed, fix_source
+from qosgate.manifests.editing import Wish
+from qosgate.manifests.fixing import fulfil
+from qosgate.manifests.inventory import Selection, Tree, open_tree
+from qosgate.manifests.items import Item
 from qosgate.manifests.results import FixResult
-from qosgate.manifests.sources import STDIN, Unread
+from qosgate.manifests.sources import STDIN, Source, Unread, real_path
+from qosgate.manifests.writing import WriteError, replace_together
 
-_PARTLY_UNREAD = "Another part of its file could not be read. Correct that first."
 
-
-def fix(paths: Sequence[str], inputs: Inputs, *, use_cluster: bool = False, write: bool = True) -> FixResult:
+def fix(
+    selection: Selection, inputs: Inputs, *, use_cluster: bool = False, write: bool = True, unblock: bool = False
+) -> FixResult:
     """Standard input's new text is only returned."""
-    inventory, judged = judge_files(paths, inputs, use_cluster=use_cluster, for_file=True)
-    result = FixResult([preview for preview, _ in judged], inventory.unread, write)
-    by_source = defaultdict(list)
-    for preview, place in judged:
-        by_source[place.source.name].append((preview, place))
-    unread_files = {each.file for each in inventory.unread}
-    doubt = inventory.doubt and f"{inventory.doubt.cause}, so nothing was fixed. {inventory.doubt.remedy}"
-    for source in inventory.sources:
-        changing = [preview for preview, _ in by_source[source.name] if preview.decision.changes]
-        if why := (_PARTLY_UNREAD if source.name in unread_files else doubt):
-            fixed = Fixed(source.text, [(each, why) for each in changing])
-        else:
-            fixed = fix_source(source, by_source[source.name])
-        if write and source.name != STDIN and fixed.text != source.text:
+    written: list[Source] = []
+    try:
+        with open_tree(selection) as tree:
+            fixer = _Fixer(tree, hear(tree, inputs, use_cluster=use_cluster, with_bases=True), write)
+            if unblock:
+                fixer.unblock()
+            fixer.fix_workloads()
+        if write:
+            fixer.write(written, all_together=unblock)
+    except KeyboardInterrupt:
+        for each in written:
+            inputs.note(f"changed {each.name}")
+        inputs.note(f"Interrupted. {'No other' if written else 'No'} file was changed. Run it again to go on.")
+        raise
+    return fixer.result
+
+
+class _Fixer:
+    """Each step starts from the texts that the one before has left."""
+
+    def __init__(self, tree: Tree, hearing: Hearing, is_written: bool) -> None:
+        self._tree, self._hearing = tree, hearing
+        self._inventory, self._is_stale = hearing.inventory, False
+        self._originals: dict[str, Source] = {}
+        self.result = FixResult([], hearing.inventory.unread, is_written)
+        if STDIN in tree.named and isinstance(source := tree.reader.read(STDIN), Source):
+            self._originals[STDIN], self.result.texts[source] = source, source.text
+
+    def unblock(self) -> None:
+        wishes, left = self._hearing.judge_of(self._inventory).loosening_wishes()
+        left |= self._fulfil(wishes)
+        others = [
+            (False, item.location, f"{item.identity.kind} {item.identity.name}: {left[item]}")
+            if item in left
+            else (True, item.location, str(wishes[item].edit))
+            for item in {**wishes, **left}
+            if item.is_shown
+        ]
+        self.result.others += dict.fromkeys(others)
+
+    def fix_workloads(self) -> None:
+        self._refresh()
+        judge, result = self._hearing.judge_of(self._inventory), self.result
+        previews = judge.previews(for_file=True)
+        wishes, left = judge.pod_wishes(previews)
+        left |= self._fulfil(wishes)
+        shown = {item: each for item, each in previews.items() if item.is_shown}
+        result.previews, result.unjudged = list(shown.values()), self._inventory.unjudged
+        result.left = [(each, left[item]) for item, each in shown.items() if item in left]
+        result.fixed = [each for item, each in shown.items() if item in wishes and item not in left]
+
+    def write(self, written: list[Source], *, all_together: bool) -> None:
+        """Files that builds use go together, since an overlay's edit is right only with its base's."""
+        result, in_use = self.result, self._tree.layout.files_in_use
+        texts = {source: text for source, text in result.texts.items() if source.name != STDIN and text != source.text}
+        together = {source: text for source, text in texts.items() if all_together or real_path(source.name) in in_use}
+        for batch in [together, *({source: text} for source, text in texts.items() if source not in together)]:
             try:
-                source.replace_with(fixed.text)
-            except OSError as error:
-                result.unread.append(Unread(source.name, None, f"Cannot write the file: {error.strerror or error}."))
-                continue
-        left = {id(preview) for preview, _ in fixed.left}
-        result.texts.append((source, fixed.text))
-        result.left += fixed.left
-        result.fixed += [preview for preview in changing if id(preview) not in left]
-    return result
+                replace_together(batch, written)
+            except WriteError as error:
+                result.unread.append(Unread(error.source.name, None, str(error)))
+                lost = {source.name for source in batch if source not in written}
+                is_built = batch is together
+                result.fixed = [
+                    each
+                    for each in result.fixed
+                    if each.workload.file not in lost and not (is_built and each.workload.built_by)
+                ]
+                result.others = [each for each in result.others if not is_built]
+
+    def _fulfil(self, wishes: Mapping[Item, Wish]) -> dict[Item, str]:
+        fixed = fulfil(self._tree, self._inventory, wishes)
+        for source, text in fixed.texts.items():
+            self.result.texts[self._originals.setdefault(real_path(source.name), source)] = text
+            self._tree.reader.suppose(source, text)
+            self._is_stale = True
+        return fixed.left
+
+    def _refresh(self) -> None:
+        if self._is_stale:
+            self._inventory = self._tree.take_inventory(self._hearing.default_namespace, with_bases=True)
+            self._is_stale = False

@@ -54,21 +54,21 @@ class Surroundings(msgspec.Struct, frozen=True):
 
 
 class Snapshot:
-    """Gives facts from a fixed set of objects. Of two with one kind and name, the later counts."""
+    """Gives facts from a fixed set of objects."""
 
     def __init__(self, constraints: Iterable[Constraint] = (), surroundings: Surroundings | None = None) -> None:
         self.surroundings = surroundings or Surroundings()
         self._facts: dict[str, Facts] = {}
         self._labels: dict[str, dict[str, str]] = {}
-        self._objects: dict[tuple[type, str], dict[str, Any]] = {}
+        self._objects: dict[tuple[type, str], list[Any]] = {}
         for each in constraints:
             if isinstance(each, Namespace):
                 self._labels[each.metadata.name] = each.metadata.labels
             else:
-                self._objects.setdefault((type(each), each.metadata.namespace), {})[each.metadata.name] = each
+                self._objects.setdefault((type(each), each.metadata.namespace), []).append(each)
 
     def objects(self, kind: type, namespace: str) -> Collection[Any]:
-        return tuple(self._objects.get((kind, namespace), {}).values())
+        return tuple(self._objects.get((kind, namespace), ()))
 
     def facts(self, namespace: str) -> Facts:
         if namespace not in self._facts:

@@ -13,6 +13,8 @@ import yaml
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
+MAX_ALIASED_CHARACTERS = 3 << 20
+"""Beyond ten times the text's own length. It is the most that the API server takes as one object."""
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"], None),
@@ -49,6 +51,7 @@ class _Open:
     value: YamlMapping | list[Any]
     anchor: str | None
     values_before: int
+    characters_before: int
     key: Any = _NO_KEY
     own_keys: set[str] = field(default_factory=set)
     height: int = 1
@@ -66,7 +69,7 @@ def decode(content: bytes) -> str:
 def load_yaml(text: str, *, first_line: int = 1, strict: bool = False) -> list[Any]:
     """The documents in `text`. `strict` refuses what kubectl would guess at: repeated keys, octal numbers."""
     try:
-        return _build(yaml.CSafeLoader(text), first_line, strict)
+        return _build(yaml.CSafeLoader(text), first_line, strict, MAX_ALIASED_CHARACTERS + 10 * len(text))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         # The parser notices an unclosed quote or a missing colon only further on.
@@ -105,19 +108,19 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _build(parser: Any, first_line: int, strict: bool) -> list[Any]:
+def _build(parser: Any, first_line: int, strict: bool, most_characters: int) -> list[Any]:
     documents: list[Any] = []
-    stack = [top := _Open(documents, None, 0)]
-    anchors: dict[str, tuple[Any, int, int]] = {}
-    values = aliased = 0
+    stack = [top := _Open(documents, None, 0, 0)]
+    anchors: dict[str, tuple[Any, int, int, int]] = {}
+    values = aliased = characters = 0
     value: Any
     while (event := parser.get_event()) is not None:
         kind = type(event)
         if kind is yaml.ScalarEvent:
-            values += 1
+            values, characters = values + 1, characters + len(event.value)
             value = _scalar(event, top, first_line, strict) if event.implicit[0] or event.tag else event.value
             if event.anchor:
-                anchors[event.anchor] = (value, 1, 0)
+                anchors[event.anchor] = (value, 1, len(event.value), 0)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(stack) > MAX_DEPTH:
                 raise _error(event, first_line, f"The document is nested more than {MAX_DEPTH} deep.")
@@ -125,21 +128,25 @@ def _build(parser: Any, first_line: int, strict: bool) -> list[Any]:
             if kind is yaml.MappingStartEvent:
                 value = YamlMapping()
                 value.line = first_line + event.start_mark.line
-            stack.append(top := _Open(value, event.anchor, values))
+            stack.append(top := _Open(value, event.anchor, values, characters))
             values += 1
             continue
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             closed, top = stack.pop(), stack[-1]
             value, top.height = closed.value, max(top.height, closed.height + 1)
             if closed.anchor:
-                anchors[closed.anchor] = (value, values - closed.values_before, closed.height)
+                sizes = values - closed.values_before, characters - closed.characters_before
+                anchors[closed.anchor] = (value, *sizes, closed.height)
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
-                raise _error(event, first_line, f"*{event.anchor} refers to no anchor that ends before it.")
-            value, size, height = anchors[event.anchor]
+                # Not quoted, since it may be a password that starts with a star.
+                raise _error(event, first_line, "An alias refers to no anchor. If the * starts text, put it in quotes.")
+            value, size, length, height = anchors[event.anchor]
             values, aliased, top.height = values + size, aliased + size, max(top.height, height + 1)
             if aliased > MAX_ALIASED_VALUES:
                 raise _error(event, first_line, f"The aliases expand to more than {MAX_ALIASED_VALUES:,} values.")
+            if (characters := characters + length) > most_characters:
+                raise _error(event, first_line, f"The aliases expand to more than {most_characters:,} characters.")
             if len(stack) + height > MAX_DEPTH:
                 raise _error(event, first_line, f"The aliases nest more than {MAX_DEPTH} deep.")
         else:

@@ -1,5 +1,6 @@
 """The objects that make pods, and the way from one to the other."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,13 +30,18 @@ class Workload:
     line: int | None = None
     like_node: str = ""
     """Where this is only part of a DaemonSet, one of that part's nodes."""
+    built_by: str = ""
+    """The folder of the kustomization or chart."""
+    value_lines: Mapping[tuple[str | None, str, str], tuple[str, int | None]] | None = None
+    """The file and line of a built value, by its block's name, its section and its resource."""
 
     @property
     def kind_and_name(self) -> str:
         return f"{self.kind}/{self.name}"
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}{self.like_node and ' on nodes like '}{self.like_node}"
+        where = f" on nodes like {self.like_node}" if self.like_node else self.built_by and f" from {self.built_by}"
+        return f"{self.kind} {self.namespace}/{self.name}{where}"
 
 
 _TEMPLATE = ("spec", "template")

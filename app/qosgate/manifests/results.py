@@ -1,15 +1,28 @@
 """What came of judging and fixing a set of files."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from qosgate.manifests.sources import Source, Unread
+from qosgate.engine.findings import Finding
+from qosgate.kube.workloads import Workload
+from qosgate.manifests.limits import Unjudged
+from qosgate.manifests.sources import Location, Source, Unread
 from qosgate.preview.workload import Preview
+
+_RESOURCES = ("cpu", "memory")
+_VALUES_BY_RULE = {
+    "cpuLimit": [("limits", "cpu")],
+    "runtimes": [("limits", "cpu")],
+    "memoryLimit": [("limits", "memory"), ("requests", "memory")],
+}
 
 
 @dataclass
 class CheckResult:
     previews: list[Preview]
     unread: list[Unread]
+    unjudged: list[Unjudged] = field(default_factory=list, kw_only=True)
+    in_baseline: int = field(default=0, kw_only=True)
+    """How many findings are left out because the baseline has them."""
     is_policy_unknown: bool = field(default=False, kw_only=True)
     """The installed one could not be read, so the findings are only the default's."""
     told: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
@@ -20,18 +33,35 @@ class CheckResult:
 class FixResult(CheckResult):
     is_written: bool
     """Otherwise the changes are only to be shown."""
-    texts: list[tuple[Source, str]] = field(default_factory=list)
-    """Each source, with its text after the changes."""
+    texts: dict[Source, str] = field(default_factory=dict)
+    """Each source that changes, and standard input, with its new text."""
     fixed: list[Preview] = field(default_factory=list)
     left: list[tuple[Preview, str]] = field(default_factory=list)
     """The workloads that need a change which could not be made, and why."""
+    others: list[tuple[bool, Location, str]] = field(default_factory=list)
+    """Each edit of a quota, a LimitRange or a size: whether it is made, where, and what it is or why it is not."""
 
     def remaining(self) -> list[Preview]:
         """The previews without the changes that are now in the files."""
         done = {id(each) for each in self.fixed} if self.is_written else set()
         return [
-            Preview(each.workload, each.decision, [one for one in each.findings if one.outcome != "changed"])
+            replace(each, findings=[one for one in each.findings if one.outcome != "changed"])
             if id(each) in done
             else each
             for each in self.previews
         ]
+
+
+def location_of(workload: Workload, finding: Finding) -> Location:
+    """Where the value that the finding is about is written, or else the workload."""
+    lines, about = workload.value_lines or {}, f"{finding.setting} {finding.message}".lower()
+    named = [
+        (section, resource)
+        for section in ("limits", "requests")
+        for resource in _RESOURCES
+        if f"{resource} {section[:-1]}" in about or f"{section}.{resource}" in about
+    ]
+    for value in _VALUES_BY_RULE.get(finding.rule, named):
+        if found := lines.get((finding.container, *value)):
+            return Location(*found)
+    return Location(workload.file or "", workload.line)

@@ -1,13 +1,11 @@
-"""The files behind the paths that a user gives."""
+"""The text of a user's files."""
 
+import codecs
 import json
 import os
-import shutil
 import sys
-import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from qosgate.formats.yaml import YamlError, decode
 
@@ -15,6 +13,19 @@ STDIN = "-"
 MAX_FILE_BYTES = 128 << 20
 
 SUFFIXES = (".yaml", ".yml", ".json")
+
+_MARKED_ENCODINGS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"} | {
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+class Location(NamedTuple):
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,63 +35,60 @@ class Unread:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Source:
     name: str
     text: str
-    encoding: str
+    mark: bytes = b""
+    """Its byte order mark."""
+    encoding: str = "utf-8"
+    line_end: str = "\n"
+    """A bare carriage return, where each line feed of `text` stands for one."""
 
-    def replace_with(self, text: str) -> None:
-        """Atomically, keeping the file's mode, and through a symbolic link rather than over it."""
-        path = Path(self.name).resolve()
-        if decode(path.read_bytes()) != self.text:
-            raise OSError("it has changed since it was read")
-        with tempfile.TemporaryDirectory(prefix=".qosgate-", dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            with draft.open("wb") as file:
-                file.write(text.encode(self.encoding))
-                file.flush()
-                os.fsync(file.fileno())
-            if hasattr(os, "geteuid") and os.geteuid() == 0:
-                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
-            shutil.copymode(path, draft)
-            draft.replace(path)
+    def encoded(self, text: str) -> bytes:
+        return self.mark + text.replace("\n", self.line_end).encode(self.encoding)
 
 
-def read_sources(paths: Iterable[str]) -> Iterator[Source | Unread]:
-    seen = set()
-    for given in paths:
-        for name in _walk(given) if os.path.isdir(given) else [given]:
-            if isinstance(name, Unread):
-                yield name
-            elif (real := os.path.realpath(name)) not in seen:
-                seen.add(real)
-                yield _read(name)
+class Reader:
+    """Reads each file once, under the first name that it is asked for by."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Source | Unread] = {}
+        self.supposed: dict[str, str] = {}
+        """By real path, the texts that are not on the disk."""
+
+    def read(self, name: str) -> Source | Unread:
+        key = real_path(name)
+        if key not in self._known:
+            self._known[key] = read_source(name)
+        return self._known[key]
+
+    def suppose(self, source: Source, text: str) -> None:
+        """From now on the file reads as that text."""
+        self._known[real_path(source.name)] = replace(source, text=text)
+        self.supposed[real_path(source.name)] = text
 
 
-def _walk(top: str) -> Iterator[str | Unread]:
-    errors: list[OSError] = []
-    visited = set()
-    for folder, subfolders, files in os.walk(top, onerror=errors.append, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        for name in sorted(files):
-            if name.lower().endswith(SUFFIXES) and not name.startswith("._"):
-                yield os.path.normpath(os.path.join(folder, name))
-    yield from (Unread(error.filename, None, f"{error.strerror}.") for error in errors)
+def real_path(name: str) -> str:
+    return name if name == STDIN else os.path.realpath(name)
 
 
-def _read(name: str) -> Source | Unread:
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def read_source(name: str) -> Source | Unread:
     try:
-        with sys.stdin.buffer if name == STDIN else open(name, "rb") as file:
+        with open(sys.stdin.fileno(), "rb", closefd=False) if name == STDIN else open(name, "rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             return Unread(name, None, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
-        return Source(name, decode(content), json.detect_encoding(content))
+        text = decode(content)
     except OSError as error:
         return Unread(name, None, f"{error.strerror}.")
     except YamlError as error:
         return Unread(name, error.line, error.problem)
+    mark = next(filter(content.startswith, _MARKED_ENCODINGS), b"")
+    line_end = "\r" if "\r" in text and "\n" not in text else "\n"
+    encoding = _MARKED_ENCODINGS.get(mark) or json.detect_encoding(content)
+    return Source(name, text.replace(line_end, "\n"), mark, encoding, line_end)

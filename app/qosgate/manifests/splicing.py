@@ -28,7 +28,8 @@ class Splice(NamedTuple):
 class Splicer:
     """Positions are those of the text that it was given, so one round of splices must not overlap."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, keeps_empty_limits: bool = False) -> None:
+        self._keeps_empty_limits = keeps_empty_limits
         self.text = text
         self.root = spans_of(as_yaml(text))
         self._is_json = is_json(text)
@@ -42,12 +43,13 @@ class Splicer:
         op, path, value = edit
         entries = self.root.entries_along(path[:-1] if path[-1] == "-" else path)
         if not entries:
-            return [self._append(self.root, str(path[0]), value)]
+            return [self._append(self.root, None if path[0] == "-" else str(path[0]), value)]
         last = entries[-1]
         if op == "remove":
             # An emptied `limits` goes too, unless an alias needs it.
-            emptied = path[-2] == "limits" and len(last.parent.children) == 2 and last.parent is entries[-2].value
-            return self._remove(entries[-2] if emptied and not last.parent.is_shared else last)
+            emptied = path[-2:-1] == ("limits",) and len(last.parent.children) == 2 and last.parent is entries[-2].value
+            goes_too = emptied and not (last.parent.is_shared or self._keeps_empty_limits)
+            return self._remove(entries[-2] if goes_too else last)
         if op == "replace":
             return self._resolve(last.value.target, value["value"])
         if path[-1] == "-":
@@ -66,6 +68,8 @@ class Splicer:
                 splices.append(Splice(*comma.span(1), ""))
         elif entry.parent.kind == "sequence":
             start = self.text.rindex("-", 0, start)
+            if len(entry.parent.children) == 1:
+                return [Splice(start, end, "[]")]
         elif len(entry.parent.children) == 2:
             return [Splice(start, end, "{}")]
         line_start = start - self._column(start)
@@ -105,9 +109,9 @@ class Splicer:
             if old.style or entry.parent.style != "flow":
                 at = _end_of(_BEFORE_CONTENT, self.text, old.start)
                 return [Splice(at, at, value.removesuffix(old.value))]
-        elif not isinstance(value, str) and entry.parent.style != "flow":
+        elif isinstance(value, dict | list) and entry.parent.style != "flow":
             indent = self._dash_indent if isinstance(value, list) else self._step
-            blank_from = len(self.text[entry.key.end : old.start].rstrip(" ")) + entry.key.end
+            blank_from = len(self.text[entry.key.end : old.start].rstrip()) + entry.key.end
             block = self._block(value, self._column(entry.key.start) + indent)
             return [Splice(blank_from, old.end, ""), self._after_line(old.end, block)]
         text = self._flow(value)
@@ -126,7 +130,7 @@ class Splicer:
                 lines += [f"- {first}", *(f"  {line}" for line in rest)]
             return lines
         for key, item in value.items():
-            if isinstance(item, str | bool):
+            if not (item and isinstance(item, dict | list)):
                 lines.append(self._flow_entry(key, item))
             else:
                 indent = " " * (self._dash_indent if isinstance(item, list) else self._step)
@@ -141,7 +145,7 @@ class Splicer:
             return "{" + ", ".join(self._flow_entry(*pair) for pair in value.items()) + "}"
         if isinstance(value, list):
             return "[" + ", ".join(map(self._flow, value)) + "]"
-        if self._is_json or isinstance(value, bool) or not _SAFE_BARE.fullmatch(value) or needs_quotes(value):
+        if self._is_json or not isinstance(value, str) or not _SAFE_BARE.fullmatch(value) or needs_quotes(value):
             return json.dumps(value)
         return str(value)
 

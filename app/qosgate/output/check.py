@@ -1,50 +1,104 @@
 """What enforcing would do to a set of files, as text and as JSON."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
+from qosgate.engine.findings import Finding
 from qosgate.formats.text import printable
-from qosgate.manifests.results import CheckResult
-from qosgate.manifests.sources import Unread
-from qosgate.output.terminal import count, qos_change, table_with_findings
+from qosgate.kube.workloads import Workload
+from qosgate.manifests.limits import Unjudged
+from qosgate.manifests.results import CheckResult, location_of
+from qosgate.manifests.sources import Location, Unread
+from qosgate.output.terminal import bold, count, finding_line, qos_change, table
 from qosgate.preview.workload import GRAVEST_FIRST, Preview
+
+_MANY_LINES = 100
 
 
 def check_text(result: CheckResult) -> list[str]:
-    previews, unread = result.previews, result.unread
-    rows = [
-        ((f"{each.workload.file}:{each.workload.line}", each.workload, qos_change(each), each.outcome or "ok"), each)
-        for each in previews
+    # Beside a baseline, a workload with nothing new is not worth a row.
+    shown = [each for each in result.previews if each.findings or not result.in_baseline]
+    cells = [
+        (f"{each.workload.file}:{each.workload.line}", each.workload, qos_change(each), each.outcome or "ok")
+        for each in shown
     ]
-    lines = [*table_with_findings(("FILE", "WORKLOAD", "QOS", "RESULT"), rows), ""] if rows else []
-    lines += map(unread_line, unread)
-    return [*lines, summary(previews) + (f" {count(len(unread), 'input')} could not be read." if unread else "")]
+    header, *rows = table(("FILE", "WORKLOAD", "QOS", "RESULT"), cells)
+    lines = [header] if rows else []
+    for row, each in zip(rows, shown, strict=True):
+        lines += [row, *(_finding_line(each, finding) for finding in each.findings)]
+    lines += [""] * bool(rows) + [*map(unjudged_line, result.unjudged), *map(unread_line, result.unread)]
+    return [*(_overview(result) if len(lines) >= _MANY_LINES else ()), *lines, summary(result)]
+
+
+def _finding_line(preview: Preview, finding: Finding) -> str:
+    location, workload = location_of(preview.workload, finding), preview.workload
+    return finding_line(finding) + ("" if location == (workload.file, workload.line) else printable(f" At {location}."))
+
+
+def _overview(result: CheckResult) -> list[str]:
+    counts = Counter((each.outcome, each.reason.code) for preview in result.previews for each in preview.findings)
+    rows = [
+        (outcome, reason, f"{counts[outcome, reason]:,}")
+        for outcome in GRAVEST_FIRST
+        for each, reason in counts
+        if each == outcome
+    ]
+    return [bold(summary(result)), "", *table(("OUTCOME", "REASON", "FINDINGS"), rows), ""]
 
 
 def unread_line(unread: Unread) -> str:
-    return printable(f"unread  {unread.file}{f':{unread.line}' if unread.line else ''}: {unread.message}")
+    return printable(f"unread  {Location(unread.file, unread.line)}: {unread.message}")
 
 
-def summary(previews: Sequence[Preview]) -> str:
-    if not previews:
-        return "There are no workloads in the input."
-    outcomes = Counter(each.outcome for each in previews)
+def unjudged_line(unjudged: Unjudged) -> str:
+    return printable(f"unjudged {Location(unjudged.file, unjudged.line)}: {unjudged.message}")
+
+
+def summary(result: CheckResult) -> str:
+    outcomes = Counter(each.outcome for each in result.previews)
     parts = [f"{outcomes[outcome]:,} {outcome or 'ok'}" for outcome in (*GRAVEST_FIRST, None) if outcomes[outcome]]
-    return f"If enforced, of {count(len(previews), 'workload')}: {', '.join(parts)}."
+    sentences = [
+        f"If enforced, of {count(outcomes.total(), 'workload')}: {', '.join(parts)}."
+        if parts
+        else "There are no workloads in the input.",
+        result.unjudged and f"{count(len(result.unjudged), 'CPU limit')} could not be judged.",
+        result.unread and f"{count(len(result.unread), 'input')} could not be read.",
+        result.in_baseline and f"The baseline hides {count(result.in_baseline, 'finding')}.",
+    ]
+    return " ".join(str(each) for each in sentences if each)
 
 
 def check_json(result: CheckResult) -> dict[str, Any]:
     unknown = {"mode": None} if result.is_policy_unknown else {}
-    workloads = [workload_json(each) | unknown for each in result.previews]
-    return {"version": 1, "workloads": workloads, "unread": result.unread}
+    return {
+        "version": 1,
+        "workloads": [workload_json(each) | unknown for each in result.previews],
+        "unjudged": list(map(remark_json, result.unjudged)),
+        "unread": list(map(remark_json, result.unread)),
+        "inBaseline": result.in_baseline,
+    }
+
+
+def remark_json(remark: Unread | Unjudged) -> dict[str, Any]:
+    return {"file": _encodable(remark.file), "line": remark.line, "message": _encodable(remark.message)}
+
+
+def _encodable(name: str) -> str:
+    """A file's name need not be UTF-8."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _finding_json(workload: Workload, finding: Finding) -> dict[str, Any]:
+    file, line = location_of(workload, finding)
+    return finding.as_json() | ({"file": _encodable(file), "line": line} if file else {})
 
 
 def workload_json(preview: Preview) -> dict[str, Any]:
     workload = preview.workload
     return {
-        "file": workload.file,
+        "file": workload.file and _encodable(workload.file),
         "line": workload.line,
+        "builtBy": _encodable(workload.built_by) or None,
         "kind": workload.kind,
         "namespace": workload.namespace,
         "name": workload.name,
@@ -52,5 +106,5 @@ def workload_json(preview: Preview) -> dict[str, Any]:
         "qosBefore": preview.decision.qos_before,
         "qosAfter": preview.decision.qos_after,
         "allowed": preview.allowed,
-        "findings": [each.as_json() for each in preview.findings],
+        "findings": [_finding_json(workload, each) for each in preview.findings],
     }

@@ -15,7 +15,7 @@ from qosgate.kube.pod import CPU
 from qosgate.kube.qos import deciding_block, qos_class
 from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.manifests.results import CheckResult
-from qosgate.output.check import workload_json
+from qosgate.output.check import remark_json, workload_json
 from qosgate.output.terminal import bold, finding_line
 from qosgate.preview.workload import Preview
 
@@ -30,7 +30,7 @@ def explain_json(result: CheckResult, node_memory: Quantity) -> dict[str, Any]:
         _workload_json(each, node_memory) | unknown | {"told": result.told.get(str(each.workload), [])}
         for each in result.previews
     ]
-    return {"version": 1, "workloads": workloads, "unread": result.unread}
+    return {"version": 1, "workloads": workloads, "unread": list(map(remark_json, result.unread))}
 
 
 def _workload_text(result: CheckResult, preview: Preview, node_memory: Quantity) -> list[str]:

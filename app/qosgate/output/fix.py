@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from qosgate.formats.text import printable
 from qosgate.manifests.results import FixResult
 from qosgate.manifests.sources import Source
-from qosgate.output.check import unread_line
+from qosgate.output.check import unjudged_line, unread_line
 from qosgate.output.terminal import count
 from qosgate.preview.workload import Preview
 
@@ -20,10 +20,13 @@ def fix_summary(result: FixResult) -> Iterator[str]:
     def line(verb: str, preview: Preview, detail: str = "") -> str:
         return f"{verb:<8}{preview.workload.file}:{preview.workload.line}: {preview.workload}{detail and ': '}{detail}"
 
+    for is_made, location, words in result.others:
+        yield f"{'left' if not is_made else 'edited' if result.is_written else 'to edit':<8}{location}: {words}"
     yield from (line("fixed", each) for each in result.fixed if result.is_written)
     yield from (line("left", each, why) for each, why in result.left)
     for each in result.previews:
         yield from (line(f.outcome, each, f.message) for f in each.findings if f.outcome in ("denied", "kept"))
+    yield from map(unjudged_line, result.unjudged)
     yield from map(unread_line, result.unread)
     verb = "Fixed" if result.is_written else "Would fix"
     yield f"{verb} {len(result.fixed):,} of {count(len(result.previews), 'workload')}."

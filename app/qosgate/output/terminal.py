@@ -67,14 +67,6 @@ def finding_line(finding: Finding, lead: str = "    ") -> str:
     return f"{lead}{_coloured(finding)}{printable(finding.message)}"
 
 
-def table_with_findings(header: Sequence[str], rows: Sequence[tuple[Sequence[object], Preview]]) -> list[str]:
-    head, *lines = table(header, [cells for cells, _ in rows])
-    result = [head]
-    for line, (_, preview) in zip(lines, rows, strict=True):
-        result += [line, *map(finding_line, preview.findings)]
-    return result
-
-
 def qos_change(preview: Preview) -> str:
     before, after = preview.decision.qos_before, preview.decision.qos_after
     return f"{before} -> {after}"

@@ -15,6 +15,14 @@ def value_at(document: Any, path: Path) -> Any:
     return document
 
 
+def found_at(document: Any, path: Path) -> Any:
+    """None where the path leads nowhere."""
+    try:
+        return value_at(document, path)
+    except (LookupError, TypeError):
+        return None
+
+
 def apply_edits(document: Any, edits: Iterable[Edit]) -> None:
     for op, path, value in edits:
         parent = value_at(document, path[:-1])

@@ -74,6 +74,10 @@ def _reasons_to_record(decision: Decision) -> dict[str, list[str]]:
     return reasons
 
 
+def pointer_to(path: Path) -> str:
+    return _POINTERS[path]
+
+
 def json_patch(edits: Iterable[Edit]) -> Patch:
     return [
         {"op": op, "path": _POINTERS[path]} if op == "remove" else {"op": op, "path": _POINTERS[path], "value": value}

@@ -12,12 +12,16 @@ Manifest = dict[str, Any]
 
 
 def loosen_limit_range(manifest: Manifest, *, pod_minimum: bool) -> list[str]:
-    """Edits an object as the API server stores it, with its defaults written out, and says how."""
+    """Edits the object, and says how."""
     dropped = []
     for item in manifest.get("spec", {}).get("limits") or ():
+        if item["type"] == "Container" and (most := (item.get("max") or {}).get("cpu")):
+            # In a file, these may be left for the API server to derive from the maximum.
+            item["default"] = {"cpu": most} | (item.get("default") or {})
+            item["defaultRequest"] = {"cpu": item["default"]["cpu"]} | (item.get("defaultRequest") or {})
         keys = ["max", "maxLimitRequestRatio", *(["min"] if pod_minimum and item["type"] == "Pod" else [])]
         for key in keys if item["type"] in ("Container", "Pod") else ():
-            if item.get(key, {}).pop("cpu", None) is not None:
+            if (item.get(key) or {}).pop("cpu", None) is not None:
                 dropped.append(f"{key}.cpu")
                 if not item[key]:
                     del item[key]

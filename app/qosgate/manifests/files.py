@@ -1,0 +1,122 @@
+"""Reads files that get deployed as they are written."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from qosgate.formats.text import quoted
+from qosgate.formats.yaml import YamlError, YamlMapping
+from qosgate.kube.workloads import Workload
+from qosgate.manifests.documents import Place, documents_in
+from qosgate.manifests.items import FILES, Doubt, Inventory, Item, doubt_about
+from qosgate.manifests.limits import limits_in
+from qosgate.manifests.objects import identity_of, is_partial, objects_in, read_object
+from qosgate.manifests.sources import STDIN, Location, Source, Unread, real_path
+from qosgate.manifests.walking import repository_of
+from qosgate.patching.documents import found_at
+
+NO_POD = "qosgate cannot tell what pods come of it. Run `qosgate scan` to judge those."
+ENCRYPTED = "Its file is encrypted with SOPS, whose checksum covers every value. Edit it with sops."
+
+_PARTLY_UNREAD = "Another part of its file could not be read. Correct that first."
+_PARTIAL = "it seems to be part of a patch, as a container has no image. Check the whole that it belongs to."
+_PARAMETERS = "the Template's parameters are not filled in. Check the output of `oc process`."
+_PEEKED_BYTES = 1 << 20
+
+
+def read_file(inventory: Inventory, source: Source | Unread, default_namespace: str, left: str | None = None) -> None:
+    """`left` is why its objects are not to be edited."""
+    if isinstance(source, Unread):
+        note_unread(inventory, source, _peek(source.file), default_namespace)
+        return
+    first_item, first_unread, has_objects = len(inventory.items), len(inventory.unread), False
+    for part, document in documents_in(source):
+        if isinstance(document, Unread):
+            note_unread(inventory, document, part.text, default_namespace)
+            continue
+        has_objects |= isinstance(document, dict) and "kind" in document
+        left = ENCRYPTED if is_encrypted(document) else left
+        objects = list(objects_in(document))
+        if not any("kind" in each or "metadata" in each for _, each in objects):
+            name_limits(inventory, Place(part, ()), document, NO_POD)
+            continue
+        for path, manifest in objects:
+            _read_object(inventory, Place(part, path), manifest, default_namespace)
+    if len(inventory.unread) > first_unread:
+        left = _PARTLY_UNREAD
+    elif source.name == STDIN and not has_objects and len(inventory.items) == first_item:
+        message = "Standard input holds no Kubernetes object. Did the command before the pipe fail?"
+        inventory.unread.append(Unread(STDIN, None, message))
+    for item in inventory.items[first_item:]:
+        item.left = left
+
+
+def note_unread(inventory: Inventory, unread: Unread, text: str | None, default_namespace: str) -> None:
+    inventory.unread.append(unread)
+    real = real_path(unread.file)
+    folder = real if unread.file == STDIN or os.path.isdir(real) else os.path.dirname(real)
+    if doubt := doubt_about(unread.file, folder, text, default_namespace):
+        inventory.doubts.append(doubt)
+
+
+def is_encrypted(document: Any) -> bool:
+    return found_at(document, ("sops", "mac")) is not None
+
+
+def name_limits(inventory: Inventory, place: Place, value: Any, why: str) -> None:
+    if "cpu" in place.part.text.lower():
+        owner = title_of(value)
+        inventory.unjudged += [each.unjudged(each.location(*place), owner, why) for each in limits_in(value)]
+
+
+def title_of(value: Any) -> str:
+    if not isinstance(value, dict) or not isinstance(value.get("kind"), str) or value["kind"].startswith("ENC["):
+        return ""
+    _, kind, _, name = identity_of(value)
+    return f"{kind:.60} {quoted(name)}" if name else f"{kind:.60}"
+
+
+def note_remote_patches(inventory: Inventory, manifest: YamlMapping, location: Location) -> None:
+    """Flux and Argo CD can patch a folder from outside, where no build of ours sees it."""
+    for path, patches in (
+        (("spec", "path"), ("spec", "patches")),
+        (("spec", "source", "path"), ("spec", "source", "kustomize", "patches")),
+    ):
+        folder, text = found_at(manifest, path), str(found_at(manifest, patches))
+        if isinstance(folder, str) and any(word in text for word in ("resources", "ResourceQuota", "volume")):
+            root = repository_of(os.path.dirname(real_path(location.file))) or os.getcwd()
+            why = f"{title_of(manifest)} at {location} patches it on its way to the cluster. Make the change by hand."
+            inventory.doubts.append(Doubt(why, real_path(os.path.join(root, folder.lstrip("/")))))
+
+
+def _read_object(inventory: Inventory, place: Place, manifest: YamlMapping, default_namespace: str) -> None:
+    location = Location(place.part.source.name, manifest.line)
+    try:
+        reading = read_object(manifest, default_namespace)
+    except YamlError as error:
+        if "objects" in place.path or is_encrypted(manifest):
+            name_limits(inventory, place, manifest, _PARAMETERS if "objects" in place.path else "it is encrypted.")
+        else:
+            note_unread(inventory, Unread(location.file, error.line, error.problem), place.part.text, default_namespace)
+        return
+    if reading is None:
+        name_limits(inventory, place, manifest, NO_POD)
+        note_remote_patches(inventory, manifest, location)
+        return
+    value = reading.value
+    if isinstance(value, Workload):
+        if location.file != STDIN and is_partial(value.kind, value.pod):
+            name_limits(inventory, place, manifest, _PARTIAL)
+            return
+        value = replace(value, file=location.file, line=location.line)
+    inventory.items.append(Item(value, identity_of(manifest), FILES, location, reading.template_path, place))
+
+
+def _peek(name: str) -> str | None:
+    if not os.path.isfile(name):
+        return None if os.path.isdir(name) else ""
+    try:
+        with open(name, "rb") as file:
+            return file.read(_PEEKED_BYTES).decode(errors="replace")
+    except OSError:
+        return None

@@ -1,0 +1,113 @@
+"""Judges a Helm chart by what `helm template` makes of it."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from qosgate.formats.yaml import YamlError
+from qosgate.kube.blocks import blocks_of
+from qosgate.kube.pod import CPU
+from qosgate.kube.quantity import parse_quantity
+from qosgate.kube.workloads import Workload
+from qosgate.manifests.documents import Place, documents_in
+from qosgate.manifests.files import NO_POD, name_limits, title_of
+from qosgate.manifests.items import Inventory, Item, Unit
+from qosgate.manifests.limits import limits_in
+from qosgate.manifests.objects import identity_of, objects_in, read_object
+from qosgate.manifests.programs import ProgramError, output_of
+from qosgate.manifests.sources import Location, Reader, Source, Unread, real_path
+
+_TEMPLATE = re.compile(r"^# Source: [^/\n]*/(.*)$", re.MULTILINE)
+_LEFT = "It is rendered by Helm. Change the chart's values, or leave it to the webhook."
+_OTHER_VALUES = "the chart was not rendered with these values. Pass them with --values."
+_UNRENDERED = "its chart was not rendered."
+
+
+def chart_of(file: str) -> str | None:
+    """The folder of the outermost chart that the file is part of."""
+    chart, path = None, Path(os.path.abspath(file))
+    for child in (path, *path.parents):
+        is_beside = child == path and child.name.lower().startswith(("chart.", "values"))
+        if (is_beside or child.name in ("templates", "charts", "crds", "ci")) and _is_chart(child.parent):
+            chart = child.parent
+    return None if chart is None else str(chart) if os.path.isabs(file) else os.path.relpath(chart)
+
+
+@cache
+def _is_chart(folder: Path) -> bool:
+    return (folder / "Chart.yaml").is_file()
+
+
+def read_chart(
+    inventory: Inventory, reader: Reader, chart: str, files: Sequence[str], values: Sequence[str], namespace: str
+) -> None:
+    """`files` are those of it that the user has named, and `values` the files to render it with."""
+    used = [os.path.normpath(os.path.join(chart, "values.yaml")), *values]
+    try:
+        rendered = _render(chart, values, namespace)
+    except ProgramError as error:
+        inventory.notes.append(f"The chart {chart} is not judged, since Helm could not render it: {error}.")
+        unused, why = list(files), _UNRENDERED
+    else:
+        _read_rendered(inventory, rendered, chart, _limit_lines(reader, used), namespace)
+        known, why = {real_path(each) for each in used}, _OTHER_VALUES
+        unused = [each for each in files if real_path(each) not in known and _inside(each, chart)[0] != "charts"]
+    for file in unused:
+        if {"templates", "crds"}.isdisjoint(_inside(file, chart)) and isinstance(source := reader.read(file), Source):
+            for part, value in documents_in(source):
+                name_limits(inventory, Place(part, ()), value, why)
+
+
+def _inside(file: str, chart: str) -> tuple[str, ...]:
+    return Path(os.path.relpath(file, chart)).parts
+
+
+def _render(chart: str, values: Sequence[str], namespace: str) -> str:
+    if (helm := shutil.which("helm")) is None:
+        raise ProgramError("there is no helm on PATH")
+    release = re.sub(r"[^a-z0-9]+", "-", os.path.basename(os.path.abspath(chart)).lower())[:40].strip("-") or "release"
+    options = [f"--namespace={namespace}", "--skip-tests", *(f"--values={os.path.abspath(each)}" for each in values)]
+    # A schema can refer to others on the web.
+    options += ["--skip-schema-validation"] if any(Path(chart).rglob("values.schema.json")) else []
+    return output_of([helm, "template", release, os.path.abspath(chart), *options])
+
+
+def _limit_lines(reader: Reader, files: Sequence[str]) -> dict[int, Location]:
+    """By its amount, where a limit is written in the values, if only one of them has that amount."""
+    by_path: dict[object, tuple[str, Location]] = {}
+    for source in map(reader.read, files):
+        for part, value in documents_in(source) if isinstance(source, Source) else ():
+            by_path |= {each.path: (each.amount, each.location(part)) for each in limits_in(value)}
+    by_amount: dict[int, list[Location]] = {}
+    for amount, location in by_path.values():
+        if amount.count(".") < 2 and amount:
+            by_amount.setdefault(parse_quantity(amount), []).append(location)
+    return {amount: only for amount, (only, *others) in by_amount.items() if not others}
+
+
+def _read_rendered(inventory: Inventory, text: str, chart: str, lines: dict[int, Location], namespace: str) -> None:
+    location = Location(os.path.normpath(os.path.join(chart, "Chart.yaml")), 1)
+    for part, document in documents_in(Source(chart, text)):
+        if (named := _TEMPLATE.search(part.text)) and os.path.isfile(template := os.path.join(chart, named[1])):
+            location = Location(os.path.normpath(template), 1)
+        for _, manifest in () if isinstance(document, Unread) else objects_in(document):
+            try:
+                reading = read_object(manifest, namespace)
+            except YamlError as error:
+                inventory.notes.append(f"What {location.file} renders is not judged. {error.problem}")
+                reading = None
+            if reading is None:
+                inventory.unjudged += [
+                    each.unjudged(location, title_of(manifest), NO_POD) for each in limits_in(manifest)
+                ]
+                continue
+            value = reading.value
+            if isinstance(value, Workload):
+                limits = {block.name: block.limits.get(CPU) for block in blocks_of(value.pod.spec)}
+                own = {(name, "limits", CPU): lines[each] for name, each in limits.items() if each and each in lines}
+                value = replace(value, file=location.file, line=location.line, built_by=chart, value_lines=own)
+            inventory.items.append(Item(value, identity_of(manifest), Unit("chart", chart), location, left=_LEFT))

@@ -1,0 +1,93 @@
+"""What a set of files deploys, and what could not be made out."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from qosgate.engine.facts import Constraint
+from qosgate.kube.priority import PriorityClass
+from qosgate.kube.workloads import Workload
+from qosgate.manifests.documents import Part, Place
+from qosgate.manifests.limits import Unjudged
+from qosgate.manifests.objects import Identity
+from qosgate.manifests.sources import Location, Unread
+from qosgate.patching.documents import Path
+
+_CONSTRAINT_KIND = re.compile(r"\b(LimitRange|ResourceQuota|HorizontalPodAutoscaler)\b")
+_NAMESPACE = re.compile(r"""\bnamespace["']?\s*:\s*["']?([a-z0-9-]+|\S)""")
+
+
+class Unit(NamedTuple):
+    """Objects that get deployed together."""
+
+    kind: Literal["files", "overlay", "base", "chart"]
+    """A base is a kustomization that another one builds on."""
+    folder: str = ""
+
+
+FILES = Unit("files")
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """One of a kustomization's."""
+
+    part: Part
+    is_json_patch: bool
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    """One object as it gets deployed."""
+
+    value: Workload | Constraint | PriorityClass
+    identity: Identity
+    unit: Unit
+    location: Location
+    template_path: Path = ()
+    place: Place | None = None
+    is_shown: bool = True
+    """Otherwise the user has not asked about it, and it only must not come to harm."""
+    left: str | None = None
+    """Why it is not to be edited."""
+    patches: tuple[Patch, ...] = ()
+    """Those that it goes through, in order."""
+    limit_patch: Patch | None = None
+    """The last of them to give it a CPU limit."""
+    indexes: dict[tuple[Patch, str], int] | None = None
+    """The index by which a JSON Patch addresses the container with some name."""
+
+
+class Doubt(NamedTuple):
+    """Something unread or unbuilt that may bear on other workloads."""
+
+    why: str
+    folder: str = ""
+    """It concerns those in here."""
+    namespaces: frozenset[str] = frozenset()
+    """And those in these."""
+    only_added_values: bool = False
+
+
+@dataclass
+class Inventory:
+    items: list[Item] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
+    unjudged: list[Unjudged] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+
+    @property
+    def workloads(self) -> list[tuple[Workload, Item]]:
+        return [(each.value, each) for each in self.items if isinstance(each.value, Workload)]
+
+
+def doubt_about(file: str, folder: str, text: str | None, default_namespace: str) -> Doubt | None:
+    """`text` is what could not be parsed, or None if not even that could be had."""
+    why = f"{file} could not be read, and may hold a quota, LimitRange or autoscaler for it. Correct that file first."
+    if text is None:
+        return Doubt(why, folder)
+    if not (kinds := set(_CONSTRAINT_KIND.findall(text))):
+        return None
+    named = frozenset(_NAMESPACE.findall(text))
+    return Doubt(why, folder, named or frozenset([default_namespace]), kinds == {"HorizontalPodAutoscaler"})

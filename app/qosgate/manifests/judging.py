@@ -1,0 +1,173 @@
+"""Gives each workload the quotas and LimitRanges that it will meet, and says where those are in doubt."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+from msgspec.structs import replace
+
+from qosgate.engine.changes import ResourceChange
+from qosgate.engine.evaluate import evaluate
+from qosgate.engine.facts import Constraint, Facts, Snapshot, Surroundings
+from qosgate.kube.namespace import Namespace
+from qosgate.kube.priority import PriorityClass, fill_in_priority
+from qosgate.kube.workloads import Workload
+from qosgate.manifests.editing import Wish
+from qosgate.manifests.items import FILES, Inventory, Item, Unit
+from qosgate.manifests.sources import is_within, real_path
+from qosgate.manifests.wishes import LooseningWish, PodWish
+from qosgate.policy.matching import Policy
+from qosgate.preview.census import LiveWorkload
+from qosgate.preview.plan import plan_namespaces
+from qosgate.preview.scan import ClusterScan
+from qosgate.preview.workload import Preview, preview
+
+
+class Judge:
+    def __init__(
+        self,
+        inventory: Inventory,
+        policy: Policy,
+        live: Sequence[Constraint | PriorityClass] = (),
+        surroundings: Surroundings | None = None,
+        *,
+        is_namespace_given: bool = False,
+    ) -> None:
+        """`live` are the cluster's objects. One of the same name in the files takes its place."""
+        self._inventory, self._policy, self._surroundings = inventory, policy, surroundings
+        self._is_namespace_given, self._now = is_namespace_given, datetime.now(UTC)
+        self._live: dict[str, list[Constraint]] = defaultdict(list)
+        self._written: dict[str, list[tuple[Constraint, Item]]] = defaultdict(list)
+        self._snapshots: dict[tuple[Unit, str], Snapshot] = {}
+        self._names: dict[Unit, set[tuple[str, str, str]]] = defaultdict(set)
+        classes = {each.metadata.name: each for each in live if isinstance(each, PriorityClass)}
+        for each in live:
+            if not isinstance(each, PriorityClass):
+                self._live[_namespace_of(each)].append(each)
+        for item in inventory.items:
+            if isinstance(value := item.value, PriorityClass):
+                classes[value.metadata.name] = value
+            elif isinstance(value, Workload):
+                self._names[item.unit].add((value.kind, value.namespace, value.name))
+            else:
+                self._written[_namespace_of(value)].append((value, item))
+        for workload, _ in inventory.workloads if classes else ():
+            fill_in_priority(workload.pod.spec, classes.values())
+
+    def previews(self, *, for_file: bool = False) -> dict[Item, Preview]:
+        return {
+            item: preview(workload, self._policy, facts, self._now, for_file=for_file)
+            for workload, item, facts in self._placed()
+        }
+
+    def pod_wishes(self, previews: dict[Item, Preview]) -> tuple[dict[Item, Wish], dict[Item, str]]:
+        """With the workloads that would change but are left, and why."""
+        wishes, left = dict[Item, Wish](), {}
+        for workload, item, facts in self._placed():
+            if (decision := previews[item].decision).changes:
+                decide = partial(evaluate, policy=self._policy, facts=facts, now=self._now, for_file=True)
+                if why := item.left or self._doubt(item, previews[item]) or self._stray(item, previews[item]):
+                    left[item] = why
+                else:
+                    wishes[item] = PodWish(item, workload.pod, decision, decide)
+        return wishes, left
+
+    def loosening_wishes(self) -> tuple[dict[Item, LooseningWish], dict[Item, str]]:
+        """`plan`'s edits, for the objects that the files hold."""
+        groups: dict[tuple[Unit, str], list[LiveWorkload]] = defaultdict(list)
+        for workload, item in self._inventory.workloads:
+            if item.unit.kind != "base" or item.is_shown:
+                groups[item.unit, workload.namespace].append(LiveWorkload(workload, None))
+        wishes = {}
+        for (unit, namespace), workloads in groups.items():
+            scan = ClusterScan(self._policy, self._snapshot(unit, namespace), self._now)
+            scan.judge(workloads)
+            edits = {(each.kind, each.name): each for plan in plan_namespaces(scan) for each in plan.edits}
+            for _, item in self._met(unit, namespace):
+                if edit := edits.get((item.identity.kind, item.identity.name)):
+                    wishes[item] = LooseningWish(edit)
+        by_place = {item.place: wish for item, wish in wishes.items() if item.place}
+        wishes |= {
+            each: by_place[each.place]
+            for each in self._inventory.items
+            if each.unit.kind == "base" and each.place in by_place
+        }
+        left = {item: why for item in wishes if (why := item.left or self._doubt(item, None))}
+        return {item: wish for item, wish in wishes.items() if item not in left}, left
+
+    def _placed(self) -> Iterator[tuple[Workload, Item, Facts]]:
+        """A base that leaves the namespace to its overlays is judged in the first one's."""
+        overlays = {
+            item.place: (item.unit, each.namespace)
+            for each, item in reversed(self._inventory.workloads)
+            if item.unit.kind == "overlay"
+        }
+        for workload, item in self._inventory.workloads:
+            unit, namespace = item.unit, workload.namespace
+            if unit.kind == "base" and item.place and not (item.is_shown or item.identity.namespace):
+                unit, namespace = overlays.get(item.place, (unit, namespace))
+            yield workload, item, self._snapshot(unit, namespace).facts(namespace)
+
+    def _snapshot(self, unit: Unit, namespace: str) -> Snapshot:
+        if (unit, namespace) not in self._snapshots:
+            written = [each for each, _ in self._met(unit, namespace)]
+            replaced = set(map(_kind_and_name, written))
+            live = [each for each in self._live[namespace] if _kind_and_name(each) not in replaced]
+            self._snapshots[unit, namespace] = Snapshot(live + written, self._surroundings)
+        return self._snapshots[unit, namespace]
+
+    def _met(self, unit: Unit, namespace: str) -> list[tuple[Constraint, Item]]:
+        """The unit's own, and those of any other that can be deployed beside it: one that has none of its workloads."""
+        own = [(each, item) for each, item in self._written[namespace] if item.unit == unit]
+        replaced = {_kind_and_name(each) for each, _ in own}
+        return own + [
+            (each, item)
+            for each, item in self._written[namespace]
+            if item.unit != unit and item.unit.kind != "base" and _kind_and_name(each) not in replaced
+            if FILES in (unit, item.unit) or self._names[unit].isdisjoint(self._names[item.unit])
+        ]
+
+    def _doubt(self, item: Item, judged: Preview | None) -> str | None:
+        if not self._inventory.doubts:
+            return None
+        paths = [real_path(item.location.file), *(real_path(each.part.source.name) for each in item.patches)]
+        paths += [item.unit.folder] if item.unit.folder else []
+        changes = judged.decision.changes if judged else ()
+        adds_values = any(isinstance(each, ResourceChange) and each.rule and each.new for each in changes)
+        for doubt in self._inventory.doubts:
+            is_near = any(is_within(path, doubt.folder) for path in paths)
+            if doubt.namespaces and judged:
+                # What names its namespace concerns a neighbour only if that may be given the same.
+                is_near = judged.workload.namespace in doubt.namespaces or (is_near and not item.identity.namespace)
+            if is_near and (adds_values or not doubt.only_added_values):
+                return doubt.why
+        return None
+
+    def _stray(self, item: Item, judged: Preview) -> str | None:
+        """An object that `kubectl -n` may yet bring into the workload's namespace, and that would then matter."""
+        workload = judged.workload
+        if self._is_namespace_given or item.unit.kind == "base":
+            return None
+        for namespace, pairs in list(self._written.items()):
+            for each, other in pairs if namespace != workload.namespace else ():
+                if isinstance(each, Namespace) or other.unit not in (item.unit, FILES):
+                    continue
+                if item.identity.namespace and other.identity.namespace:
+                    continue
+                moved = replace(each, metadata=replace(each.metadata, namespace=workload.namespace))
+                met = [one for one, _ in self._met(item.unit, workload.namespace)] + self._live[workload.namespace]
+                facts = Snapshot([*met, moved], self._surroundings).facts(workload.namespace)
+                decision = evaluate(workload.pod, self._policy, facts, self._now, for_file=True)
+                if len(decision.changes) != len(judged.decision.changes):
+                    title = f"{other.identity.kind} {namespace}/{each.metadata.name}"
+                    return f"{title} may apply to it, since one of the two names no namespace. Pass -n NAMESPACE."
+        return None
+
+
+def _namespace_of(each: Constraint) -> str:
+    return each.metadata.name if isinstance(each, Namespace) else each.metadata.namespace
+
+
+def _kind_and_name(each: Constraint) -> tuple[type, str]:
+    return type(each), each.metadata.name

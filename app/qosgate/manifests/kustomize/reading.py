@@ -1,0 +1,178 @@
+"""Adds what kustomizations build to an inventory, each object with the places that it comes from."""
+
+from dataclasses import replace
+from typing import Any
+
+from qosgate.formats.yaml import YamlError, YamlMapping
+from qosgate.kube.blocks import blocks_of
+from qosgate.kube.pod import COMPUTE_RESOURCES, CPU
+from qosgate.kube.workloads import Workload
+from qosgate.manifests.documents import Place, documents_in, parse
+from qosgate.manifests.files import (
+    ENCRYPTED,
+    NO_POD,
+    name_limits,
+    note_remote_patches,
+    note_unread,
+    read_file,
+    title_of,
+)
+from qosgate.manifests.items import Doubt, Inventory, Item, Unit
+from qosgate.manifests.kustomize.building import Workshop
+from qosgate.manifests.kustomize.layout import Kustomization, Layout
+from qosgate.manifests.kustomize.tracing import Site, Tracer, without_marks
+from qosgate.manifests.limits import Limit, limits_in
+from qosgate.manifests.objects import identity_of, is_partial, objects_in, read_object
+from qosgate.manifests.programs import ProgramError
+from qosgate.manifests.sources import Location, Source, Unread, real_path
+from qosgate.patching.documents import found_at
+
+_UNTRACED = "qosgate cannot tell which file it comes from. Make the change by hand."
+_INCOMPLETE = "what is built is no whole workload, as a container has no image."
+
+
+def read_kustomizations(
+    inventory: Inventory, layout: Layout, workshop: Workshop, default_namespace: str, *, with_bases: bool
+) -> None:
+    buildable = [each for each in layout.concerned if not each.is_component]
+    named = [each for each in buildable if real_path(each.file) in layout.named]
+    below_named = {member for each in named for member in each.family if member is not each}
+    judged = [each for each in buildable if each not in layout.bases or (each in named and each not in below_named)]
+    reader = _BuildReader(inventory, layout, workshop, default_namespace)
+    unbuilt = reader.read(buildable if with_bases else judged, judged)
+    built = {member for each in judged if each not in unbuilt for member in each.family}
+    for each in judged:
+        if why := unbuilt.get(each):
+            reader.hold(each, why, built)
+    for each in layout.concerned:
+        if not any(each in one.family for one in judged):
+            reader.hold(each, f"no overlay builds {each.name}. Make the change by hand.", built)
+
+
+def objects_built(text: str) -> list[YamlMapping]:
+    documents = (value for _, value in documents_in(Source("", text)) if not isinstance(value, Unread))
+    return [each for value in documents for _, each in objects_in(value)]
+
+
+class _BuildReader:
+    def __init__(self, inventory: Inventory, layout: Layout, workshop: Workshop, default_namespace: str) -> None:
+        self._inventory, self._layout, self._workshop = inventory, layout, workshop
+        self._namespace = default_namespace
+        self._tracer = Tracer(layout)
+        self._held: set[str] = set()
+
+    def read(self, wanted: list[Kustomization], judged: list[Kustomization]) -> dict[Kustomization, str]:
+        """Gives those that could not be built, and why."""
+        unbuilt = {each: why for each in wanted if (why := self._why_not_built(each, each in judged))}
+        wanted = [each for each in wanted if each not in unbuilt]
+        outputs = self._workshop.build(self._layout, wanted, self._tracer.marked_texts(wanted))
+        # So that an error is never the marks' doing, and has the file's own line.
+        failed = [each for each, output in outputs.items() if isinstance(output, ProgramError)]
+        for each, output in (outputs | self._workshop.build(self._layout, failed, {})).items():
+            if isinstance(output, str):
+                for manifest in objects_built(output):
+                    self._read_object(manifest, each, is_judged=each in judged)
+            elif each in judged:
+                unbuilt[each] = f"{each.name} does not build. Correct that first."
+                message = f"Kustomize cannot build it: {output}."
+                self._inventory.unread.append(Unread(self._layout.shown(each.file), None, message))
+        return unbuilt
+
+    def hold(self, kustomization: Kustomization, why: str, built: set[Kustomization]) -> None:
+        """With no build to go by, its files are judged as they are written, and none is edited."""
+        sentence = f"It cannot be verified, since {why}"
+        self._inventory.doubts += [Doubt(sentence, file) for file in kustomization.files]
+        for each in kustomization.family:
+            if each in built or each.file in self._held:
+                continue
+            self._held.add(each.file)
+            for path, role in each.references:
+                if role == "resource" and (real := real_path(path)) in self._layout.named and real not in self._held:
+                    self._held.add(real)
+                    read_file(self._inventory, self._layout.read(path), self._namespace, sentence)
+            for patch in (patch for where in each.patches for patch in self._tracer.patches_in(where)):
+                if real_path(patch.part.source.name) in self._layout.named:
+                    value = next(filter(None, parse(patch.part.text)), None)
+                    name_limits(self._inventory, Place(patch.part, ()), value, f"it is in a patch, and {why}")
+
+    def _why_not_built(self, kustomization: Kustomization, is_judged: bool) -> str | None:
+        if unread := next(filter(None, (each.unread for each in kustomization.family)), None):
+            self._inventory.unread += [unread] * is_judged
+            return f"{unread.file} could not be read. Correct that first."
+        remote = next(filter(None, (each.remote for each in kustomization.family)), None)
+        if self._workshop.command is None:
+            why = "neither kustomize nor kubectl is on PATH. Install one."
+        elif remote and not self._workshop.options.may_fetch:
+            why = f"{kustomization.name} would fetch {remote:.200}. Pass --fetch to allow that."
+        else:
+            return None
+        if is_judged and (note := f"Files are judged as they are written, since {why}") not in self._inventory.notes:
+            self._inventory.notes.append(note)
+        return why
+
+    def _read_object(self, manifest: YamlMapping, kustomization: Kustomization, *, is_judged: bool) -> None:
+        layout, tracer, inventory = self._layout, self._tracer, self._inventory
+        origin = tracer.origin_of(manifest) or Site(Location(layout.shown(kustomization.file), 1))
+        patches = tracer.patches_of(manifest, kustomization)
+        files = [kustomization.file, origin.location.file, *(each.part.source.name for each in patches)]
+        is_shown = is_judged and any(real_path(each) in layout.named for each in files)
+        sites = {path: tracer.site_of(manifest, path) for path in _paths_of_values(manifest)}
+        try:
+            reading = read_object(without_marks(manifest), self._namespace)
+        except YamlError as error:
+            if is_shown and not (origin.place and origin.place.part.source in tracer.encrypted):
+                problem = f"As {kustomization.name} builds it: {error.problem}"
+                note_unread(inventory, Unread(*origin.location, problem), str(manifest), self._namespace)
+            reading = None
+        workload = reading.value if reading and isinstance(reading.value, Workload) else None
+        if reading is None or (workload and is_partial(workload.kind, workload.pod)):
+            note_remote_patches(inventory, manifest, origin.location)
+            for each in limits_in(manifest) if is_shown else ():
+                location = (sites.get(each.path) or _site_in(origin, each)).location
+                inventory.unjudged.append(
+                    each.unjudged(location, title_of(manifest), _INCOMPLETE if workload else NO_POD)
+                )
+            return
+        unit = Unit("base" if kustomization in layout.bases else "overlay", kustomization.folder)
+        item = Item(reading.value, identity_of(manifest), unit, origin.location, reading.template_path, origin.place)
+        item.is_shown, item.patches = is_shown, patches
+        if origin.place is None:
+            item.left = _UNTRACED
+        elif not tracer.encrypted.isdisjoint([origin.place.part.source, *(each.part.source for each in patches)]):
+            item.left = ENCRYPTED
+        if workload:
+            _add_sites(item, workload, kustomization.name, sites)
+        inventory.items.append(item)
+
+
+def _paths_of_values(value: Any, path: tuple[str | int, ...] = ()) -> list[tuple[str | int, ...]]:
+    if path[-1:] in (("limits",), ("requests",)) and isinstance(value, dict):
+        return [(*path, each) for each in COMPUTE_RESOURCES if each in value]
+    inner = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    return [each for key, child in inner for each in _paths_of_values(child, (*path, key))]
+
+
+def _site_in(origin: Site, limit: Limit) -> Site:
+    """Of a limit that takes no mark, such as one within a string."""
+    if origin.place is not None:
+        written = found_at(next(filter(None, parse(origin.place.part.text))), origin.place.path)
+        for each in limits_in(written):
+            if each[:2] == limit[:2]:
+                return Site(each.location(*origin.place))
+    return origin
+
+
+def _add_sites(item: Item, workload: Workload, built_by: str, sites: dict[Any, Site | None]) -> None:
+    lines, item.indexes = {}, {}
+    for block in blocks_of(workload.pod.spec):
+        for key in [(section, each) for section in ("requests", "limits") for each in COMPUTE_RESOURCES]:
+            if (site := sites.get((*item.template_path, "spec", *block.path, "resources", *key))) is None:
+                continue
+            lines[block.name, *key] = site.location
+            if site.patch in item.patches and site.patch is not None:
+                if block.name and site.container_index is not None:
+                    item.indexes[site.patch, block.name] = site.container_index
+                if key == ("limits", CPU):
+                    item.limit_patch = max(item.limit_patch or site.patch, site.patch, key=item.patches.index)
+    file, line = item.location
+    item.value = replace(workload, file=file, line=line, built_by=built_by, value_lines=lines)

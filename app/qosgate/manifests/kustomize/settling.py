@@ -1,0 +1,201 @@
+"""Finds edits under which every kustomization builds each object either as it is wished, or exactly as before.
+
+An object's own file is edited first. What an overlay then still builds differently is written into its patch. An edit
+that harms any object is given up, and the rest are tried again. Only the real builds say what harms.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from qosgate.manifests.differences import differences, is_same
+from qosgate.manifests.documents import Part, Place
+from qosgate.manifests.editing import Wish, edited, rooted, texts_with, value_of, wished
+from qosgate.manifests.items import Item, Patch
+from qosgate.manifests.kustomize.building import Workshop
+from qosgate.manifests.kustomize.layout import Kustomization, Layout
+from qosgate.manifests.kustomize.patches import with_differences, without_need_of
+from qosgate.manifests.kustomize.reading import objects_built
+from qosgate.manifests.objects import Identity, identity_of
+from qosgate.manifests.sources import Source, real_path
+from qosgate.memo import Memo
+from qosgate.patching.documents import found_at
+
+_Objects = dict[Identity, Any]
+_Home = Place | Patch
+
+# To take a value out, to cancel the one that then shows through, and one to spare.
+_MOST_WRITES = 3
+_NO_HOME = "No edit of the files where its values live would give that result. Make the change by hand."
+
+
+class _Attempt(NamedTuple):
+    drafts: dict[Part, str]
+    edited: list[_Home]
+
+
+class Settler:
+    def __init__(
+        self,
+        layout: Layout,
+        workshop: Workshop,
+        items: Sequence[Item],
+        wishes: Mapping[Item, Wish],
+        why_unwritable: Callable[[Source], str | None],
+    ) -> None:
+        """`items` are all that are built, with or without a wish."""
+        self._layout, self._workshop, self._wishes, self._why_unwritable = layout, workshop, wishes, why_unwritable
+        self._by_identity = {(each.unit.folder, each.identity): each for each in items}
+        self._by_place: dict[Place | None, list[Item]] = {}
+        for each in items:
+            self._by_place.setdefault(each.place, []).append(each)
+        self._by_folder = {
+            each.folder: each for each in layout.concerned if each.folder in {one.unit.folder for one in items}
+        }
+        self._parsed = Memo[str, _Objects](
+            lambda text: {identity_of(each): each for each in objects_built(text)}, 1 << 25
+        )
+        self._targets: dict[Item, Any] = {}
+        self._before: dict[str, _Objects | None] = {}
+        self._drafts: dict[Part, str] = {}
+        self._given_up: dict[_Home, str] = {}
+
+    def settle(self) -> tuple[dict[Source, str], dict[Item, str]]:
+        """The new texts, and why each wish that they do not fulfil is left."""
+        places = [
+            place for place, items in self._by_place.items() if place and any(each in self._wishes for each in items)
+        ]
+        self._before = self._build(self._by_folder if places else (), {})
+        for item, wish in self._wishes.items():
+            if manifest := (self._before.get(item.unit.folder) or {}).get(item.identity):
+                self._targets[item] = wished(manifest, wish.edits(manifest, is_deployed=True))
+        self._settle(places)
+        after = self._build(self._before, self._drafts)
+        left = {}
+        for item in self._wishes:
+            if item not in self._targets or not is_same(self._now(item, after), self._targets[item]):
+                homes = filter(None, [item.limit_patch, item.place, *item.patches])
+                left[item] = next(filter(None, map(self._given_up.get, homes)), _NO_HOME)
+        return texts_with(self._drafts), left
+
+    def _settle(self, places: Sequence[Place]) -> None:
+        while (attempt := self._attempt(places)).edited:
+            harms = list(self._harms(attempt))
+            if not harms:
+                self._drafts = attempt.drafts
+                return
+            blamed = {home: why for item, why in harms if item and (home := self._blame(item, attempt))}
+            if not blamed and len(places) > 1:
+                # A build that fails does not say whose edit it was.
+                self._settle(places[: len(places) // 2])
+                self._settle(places[len(places) // 2 :])
+                return
+            self._given_up |= blamed or {attempt.edited[0]: harms[0][1]}
+
+    def _blame(self, item: Item, attempt: _Attempt) -> _Home | None:
+        """Its own file first, since an overlay's patch may be able to do without that edit."""
+        return next((each for each in (item.place, *reversed(item.patches)) if each in attempt.edited), None)
+
+    def _attempt(self, places: Sequence[Place]) -> _Attempt:
+        attempt = _Attempt(dict(self._drafts), [])
+        for place in places:
+            self._edit_source(place, attempt)
+        homes = {
+            item: home
+            for place in places
+            for item in self._by_place[place]
+            if item in self._targets and (home := self._home_of(item, attempt)) and self._is_open(home)
+        }
+        writes = Counter[Patch]()
+        while homes := {item: home for item, home in homes.items() if writes[home] < _MOST_WRITES}:
+            built = self._build({item.unit.folder for item in homes}, attempt.drafts)
+            pending = [
+                each
+                for each in homes
+                if (now := self._now(each, built)) and list(differences(now, self._targets[each]))
+            ]
+            # A patch has to be right before those above it can be.
+            lowest = min((item.patches.index(homes[item]) for item in pending), default=None)
+            due = {homes[item]: item for item in pending if item.patches.index(homes[item]) == lowest}
+            if not due:
+                break
+            for patch, item in due.items():
+                writes[patch] += 1
+                self._edit_patch(patch, item, self._now(item, built), attempt)
+        return attempt
+
+    def _home_of(self, item: Item, attempt: _Attempt) -> Patch | None:
+        """The patch that sets its limit, or else one that may undo part of the edit of its own file."""
+        may_follow = item.place in attempt.edited or (not item.template_path and item.identity.kind != "Pod")
+        return item.limit_patch or (item.patches[-1] if item.patches and may_follow else None)
+
+    def _edit_source(self, place: Place, attempt: _Attempt) -> None:
+        items, text = self._by_place[place], attempt.drafts.get(place.part, place.part.text)
+        if not self._is_open(place):
+            return
+        wish = next(
+            self._wishes[each]
+            for each in sorted(items, key=lambda each: each.unit.kind == "base")
+            if each in self._wishes
+        )
+        if not (edits := wish.edits(found_at(value_of(text), place.path), is_deployed=False)):
+            return
+        json_patches = dict.fromkeys(patch for each in items for patch in each.patches if patch.is_json_patch)
+        is_addressed = any("/limits/" in patch.part.text for patch in json_patches)
+        if (result := edited(text, rooted(place.path, edits), keeps_empty_limits=is_addressed)) is None:
+            self._given_up[place] = (
+                "The edit cannot be made in its YAML without changing something else. Make it by hand."
+            )
+            return
+        attempt.drafts[place.part] = result
+        attempt.edited.append(place)
+        removed = [path for op, path, _ in edits if op == "remove"]
+        for patch in filter(self._is_open, json_patches):
+            old = attempt.drafts.get(patch.part, patch.part.text)
+            if (new := without_need_of(old, removed)) and new != old:
+                attempt.drafts[patch.part] = new
+
+    def _edit_patch(self, patch: Patch, item: Item, now: Any, attempt: _Attempt) -> None:
+        indexes = {name: index for (owner, name), index in (item.indexes or {}).items() if owner is patch}
+        old = attempt.drafts.get(patch.part, patch.part.text)
+        if new := with_differences(old, list(differences(now, self._targets[item])), now, indexes):
+            attempt.drafts[patch.part] = new
+            attempt.edited.append(patch)
+
+    def _is_open(self, home: _Home) -> bool:
+        if home not in self._given_up and (why := self._why_unwritable(home.part.source)):
+            self._given_up[home] = why
+        return home not in self._given_up
+
+    def _harms(self, attempt: _Attempt) -> Iterable[tuple[Item | None, str]]:
+        files = {real_path(part.source.name) for part in attempt.drafts}
+        concerned = [folder for folder, each in self._by_folder.items() if not each.files.isdisjoint(files)]
+        for folder, objects in self._build(concerned, attempt.drafts).items():
+            name, before = self._by_folder[folder].name, self._before[folder]
+            if objects is None or before is None or objects.keys() != before.keys():
+                yield (
+                    None,
+                    f"The edit would break the build of {name}, or change another object in it. Make it by hand.",
+                )
+                continue
+            for identity, manifest in objects.items():
+                item = self._by_identity.get((folder, identity))
+                if manifest != before[identity] and not (
+                    item in self._targets and is_same(manifest, self._targets[item])
+                ):
+                    yield item, self._conflict(name, identity, item)
+
+    def _conflict(self, overlay: str, identity: Identity, item: Item | None) -> str:
+        shared = f"{overlay} builds {identity.kind} {identity.name} from the same file"
+        if item is None or item not in self._targets:
+            return f"{shared}, and there it has to stay as it is. Move the CPU limit into each overlay's own patch."
+        obstacle = next(filter(None, map(self._given_up.get, reversed(item.patches))), None)
+        return f"{shared}, and would need a change of its own. {obstacle or 'Make it by hand.'}"
+
+    def _now(self, item: Item, built: Mapping[str, _Objects | None]) -> Any:
+        return (built.get(item.unit.folder) or {}).get(item.identity)
+
+    def _build(self, folders: Iterable[str], drafts: Mapping[Part, str]) -> dict[str, _Objects | None]:
+        wanted: list[Kustomization] = [self._by_folder[each] for each in folders]
+        outputs = self._workshop.build(self._layout, wanted, texts_with(drafts))
+        return {each.folder: self._parsed[text] if isinstance(text, str) else None for each, text in outputs.items()}

@@ -1,0 +1,82 @@
+"""Finds CPU limits where there is no pod to judge, as in Helm values or an operator's resource."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from qosgate.formats.spans import spans_of
+from qosgate.formats.yaml import YamlError, load_yaml
+from qosgate.manifests.documents import Part, as_yaml
+from qosgate.manifests.sources import Location
+from qosgate.patching.documents import Path, found_at
+
+# As a key, as the name of a Helm parameter, or as the path of a JSON Patch.
+_NAMES_A_LIMIT = re.compile(r"(?i)(?:[./]limits[./]cpu|cpu[-_]?limit)$")
+_QUANTITY = re.compile(r"[0-9.]{1,12}m?")
+_PLACEHOLDER = re.compile(r"\$[{(A-Z]|\{\{|^ENC\[")
+_DEEPEST_STRING = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Unjudged:
+    file: str
+    line: int | None
+    subject: str
+    """The object and the field, which stay the same when lines move."""
+    message: str
+
+
+class Limit(NamedTuple):
+    path: Path
+    amount: str
+    """Empty where it is not written out."""
+    inner_line: int = 0
+    """Its line within the string that `path` leads to, if that holds YAML."""
+
+    def location(self, part: Part, prefix: Path = ()) -> Location:
+        line = spans_of(as_yaml(part.text)).line_of((*prefix, *self.path))
+        return Location(part.source.name, part.line + line - 1 + self.inner_line)
+
+    def unjudged(self, location: Location, owner: str, why: str) -> Unjudged:
+        field = ".".join(map(str, self.path))[-200:]
+        limit = f"the CPU limit of {self.amount}" if self.amount else "the CPU limit"
+        subject = f"{owner} {field}".strip()
+        return Unjudged(*location, subject, f"{limit}{owner and ' in '}{owner} is not judged: {why}")
+
+
+def limits_in(value: Any, path: Path = (), depth: int = 0) -> Iterator[Limit]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from limits_in(item, (*path, index), depth)
+    elif isinstance(value, dict):
+        for key in _limit_keys(value, path):
+            text = str(found_at(value, key))
+            if _QUANTITY.fullmatch(text) or (isinstance(found_at(value, key), str) and _PLACEHOLDER.search(text)):
+                yield Limit((*path, *key), text if _QUANTITY.fullmatch(text) else "")
+        for name, item in value.items():
+            yield from limits_in(item, (*path, name), depth)
+    elif isinstance(value, str) and depth < _DEEPEST_STRING and ":" in value and "cpu" in value and "limits" in value:
+        with contextlib.suppress(YamlError):
+            document = next(filter(None, load_yaml(value)), None)
+            found = [] if isinstance(document, str) else list(limits_in(document, (), depth + 1))
+            spans = spans_of(value) if found and "\n" in value.strip() else None
+            yield from (
+                Limit(path, each.amount, spans.line_of(each.path) + each.inner_line if spans else 0) for each in found
+            )
+
+
+def _limit_keys(mapping: dict[str, Any], path: Path) -> Iterator[Path]:
+    # A bare `limits` can also cap a pool of nodes.
+    if "limits" in mapping and (
+        not path or "resource" in str(path[-1]).lower() or "requests" in mapping or path[-1] == "value"
+    ):
+        yield "limits", "cpu"
+    if "value" in mapping:
+        name = str(mapping.get("name") or mapping.get("path"))
+        if _NAMES_A_LIMIT.search(name):
+            yield ("value",)
+        elif name.endswith("/limits"):
+            yield "value", "cpu"
+    yield from ((key,) for key in mapping if _NAMES_A_LIMIT.search(key))
