@@ -4,6 +4,5 @@
   entry: qosgate check
   language: python
   files: \.ya?ml$
-  exclude: (^|/)templates/
   # One run over all the files, so that a quota in one counts for a workload in another.
   require_serial: true

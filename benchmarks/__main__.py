@@ -12,6 +12,7 @@ BENCHMARKS = {
     "creates": creates.run,
     "memory": memory.run,
     "commands": commands.run,
+    "overlays": commands.overlays,
     "report": report.run,
     "soak": soak.run,
 }

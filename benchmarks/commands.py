@@ -1,17 +1,22 @@
 """`check` and `scan` at ten thousand, and at a tenth of that."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from benchmarks.load import distinct_reviews
+from qosgate.formats.yaml import dump
 from testbed.control_plane import ControlPlane
+from testbed.programs import program
 from testbed.webhook import QOSGATE
 
 SIZES = (1000, 10_000)
+OVERLAYS = 200
 
 _DEPLOYMENT = """\
 ---
@@ -65,6 +70,48 @@ def measure(*arguments: object) -> tuple[Any, float, float]:
         raise RuntimeError(done.stderr)
     seconds, mib = map(float, done.stderr.split()[-2:])
     return json.loads(done.stdout), seconds, mib
+
+
+def overlays(directory: Path) -> None:
+    """Twenty applications, each a base of two Deployments under ten overlays that patch a limit."""
+    for app in range(OVERLAYS // 10):
+        containers = "".join(_CONTAINER.format(name, app) for name in ("app", "proxy"))
+        files = {"base/kustomization.yaml": "resources: [app.yaml]"}
+        files["base/app.yaml"] = "".join(_DEPLOYMENT.format(f"{app}-{n}", app, containers) for n in range(2))
+        for number in range(10):
+            sized = {"name": "app", "resources": {"limits": {"cpu": str(number + 1)}}}
+            patch = {
+                "kind": "Deployment",
+                "apiVersion": "apps/v1",
+                "metadata": {"name": f"service-{app}-0", "namespace": f"team-{app}"},
+            }
+            files[f"{number}/size.yaml"] = dump(patch | {"spec": {"template": {"spec": {"containers": [sized]}}}})
+            files[f"{number}/kustomization.yaml"] = (
+                f"namespace: env-{number}\nresources: [../base]\npatches: [{{path: size.yaml}}]"
+            )
+        for name, text in files.items():
+            (directory / f"tree/{app}" / name).parent.mkdir(parents=True, exist_ok=True)
+            (directory / f"tree/{app}" / name).write_text(text)
+    (directory / "tree/.git").mkdir()
+    counting = directory / "kustomize"
+    counting.write_text(f'#!/bin/sh\necho >> {directory}/builds\nexec {program("kustomize")} "$@"\n')
+    counting.chmod(0o755)
+    os.environ["PATH"] = f"{directory}{os.pathsep}{os.environ['PATH']}"
+
+    start = time.perf_counter()
+    for folder in directory.glob("tree/*/[0-9]"):
+        subprocess.run([program("kustomize"), "build", folder], check=True, capture_output=True)
+    alone = time.perf_counter() - start
+    result, seconds, _ = measure("check", directory / "tree")
+    builds = len((directory / "builds").read_text())
+    print(
+        f"check, {len(result['workloads'])} workloads in {OVERLAYS} overlays: {seconds:.1f} s, {builds} builds,", end=""
+    )
+    print(f" {seconds / alone:.2f} of the time of building them one after another")
+    start = time.perf_counter()
+    done = subprocess.run([QOSGATE, "fix", directory / "tree"], capture_output=True, text=True, check=True)
+    builds = len((directory / "builds").read_text()) - builds
+    print(f"fix: {time.perf_counter() - start:.1f} s, {builds} builds. {done.stderr.splitlines()[-1]}")
 
 
 def run(directory: Path) -> None:

@@ -12,7 +12,8 @@ from qosgate.kube.quantity import parse_quantity
 from tests.builders import ENFORCE, container, cpu_max, first, limit_range, patched, quota, resources, shown, workload
 from tests.manifests.overlays import AT, random_tree
 
-SEEDS = range(*map(int, os.environ.get("QOSGATE_TEST_TREES", "0 10").split()))
+# In these two, a later patch replaces the list of volumes.
+SEEDS = [18, 47, *range(100, 100 + int(os.environ.get("QOSGATE_TEST_TREES", 8)))]
 API = workload("Deployment") | {"metadata": {"name": "api"}}
 BASE = {"base/kustomization.yaml": {"resources": ["api.yaml"]}, "base/api.yaml": API}
 
@@ -60,15 +61,6 @@ def essence(pod):
 
 def deployments(objects):
     return [each for each in objects if each["kind"] == "Deployment"]
-
-
-def is_invalid(pod):
-    sizes = [each["resources"] for each in pod["spec"]["containers"]]
-    return any(
-        parse_quantity(each["requests"][key]) > parse_quantity(limit)
-        for each in sizes
-        for key, limit in each.get("limits", {}).items()
-    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from qosgate.engine.changes import ResourceChange
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Constraint, Facts, Snapshot, Surroundings
+from qosgate.kube.custom_workloads import KNATIVE
 from qosgate.kube.namespace import Namespace
 from qosgate.kube.priority import PriorityClass, fill_in_priority
 from qosgate.kube.workloads import Workload
@@ -67,7 +68,12 @@ class Judge:
         for workload, item, facts in self._placed():
             if (decision := previews[item].decision).changes:
                 decide = partial(evaluate, policy=self._policy, facts=facts, now=self._now, for_file=True)
-                if why := item.left or self._doubt(item, previews[item]) or self._stray(item, previews[item]):
+                if (
+                    why := item.left
+                    or _revision(item)
+                    or self._doubt(item, previews[item])
+                    or self._stray(item, previews[item])
+                ):
                     left[item] = why
                 else:
                     wishes[item] = PodWish(item, workload.pod, decision, decide)
@@ -163,6 +169,12 @@ class Judge:
                     title = f"{other.identity.kind} {namespace}/{each.metadata.name}"
                     return f"{title} may apply to it, since one of the two names no namespace. Pass -n NAMESPACE."
         return None
+
+
+def _revision(item: Item) -> str | None:
+    if item.identity.group == KNATIVE and isinstance(item.value, Workload) and item.value.pod.metadata.name:
+        return "Its template names its revision, which Knative does not let change. Remove that name first."
+    return None
 
 
 def _namespace_of(each: Constraint) -> str:

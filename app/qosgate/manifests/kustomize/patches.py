@@ -26,6 +26,12 @@ def with_differences(
     return text
 
 
+def covers(text: str, difference: Difference, built: Any) -> bool:
+    """Whether the JSON Patch writes that part of the object, or a whole that holds it."""
+    path = _by_index(difference.path, built, {})
+    return any(_depth_written(each, difference.path, path) for each in value_of(text))
+
+
 def without_need_of(text: str, removed: Sequence[Path]) -> str | None:
     """A JSON Patch that no longer fails once those values are gone from its input. `add` also replaces."""
     ends = tuple(pointer_to(path[-2:]) for path in removed)

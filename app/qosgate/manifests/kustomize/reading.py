@@ -40,6 +40,9 @@ def read_kustomizations(
     judged = [each for each in buildable if each not in layout.bases or (each in named and each not in below_named)]
     reader = _BuildReader(inventory, layout, workshop, default_namespace)
     unbuilt = reader.read(buildable if with_bases else judged, judged)
+    if reader.not_tried:
+        number = f"{len(reader.not_tried):,} of {len(judged):,}"
+        inventory.notes.append(f"The files of {number} overlays are judged unbuilt, since {reader.not_tried[0]}")
     built = {member for each in judged if each not in unbuilt for member in each.family}
     for each in judged:
         if why := unbuilt.get(each):
@@ -60,6 +63,7 @@ class _BuildReader:
         self._namespace = default_namespace
         self._tracer = Tracer(layout)
         self._held: set[str] = set()
+        self.not_tried: list[str] = []
 
     def read(self, wanted: list[Kustomization], judged: list[Kustomization]) -> dict[Kustomization, str]:
         """Gives those that could not be built, and why."""
@@ -106,8 +110,8 @@ class _BuildReader:
             why = f"{kustomization.name} would fetch {remote:.200}. Pass --fetch to allow that."
         else:
             return None
-        if is_judged and (note := f"Files are judged as they are written, since {why}") not in self._inventory.notes:
-            self._inventory.notes.append(note)
+        if is_judged:
+            self.not_tried.append(why)
         return why
 
     def _read_object(self, manifest: YamlMapping, kustomization: Kustomization, *, is_judged: bool) -> None:

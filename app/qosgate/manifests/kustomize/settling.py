@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from qosgate.manifests.differences import differences, is_same
+from qosgate.manifests.differences import Difference, differences, is_same
 from qosgate.manifests.documents import Part, Place
 from qosgate.manifests.editing import Wish, edited, rooted, texts_with, value_of, wished
 from qosgate.manifests.items import Item, Patch
 from qosgate.manifests.kustomize.building import Workshop
 from qosgate.manifests.kustomize.layout import Kustomization, Layout
-from qosgate.manifests.kustomize.patches import with_differences, without_need_of
+from qosgate.manifests.kustomize.patches import covers, with_differences, without_need_of
 from qosgate.manifests.kustomize.reading import objects_built
 from qosgate.manifests.objects import Identity, identity_of
 from qosgate.manifests.sources import Source, real_path
@@ -107,22 +107,31 @@ class Settler:
             if item in self._targets and (home := self._home_of(item, attempt)) and self._is_open(home)
         }
         writes = Counter[Patch]()
-        while homes := {item: home for item, home in homes.items() if writes[home] < _MOST_WRITES}:
+        while True:
             built = self._build({item.unit.folder for item in homes}, attempt.drafts)
             pending = [
-                each
-                for each in homes
-                if (now := self._now(each, built)) and list(differences(now, self._targets[each]))
+                (item, patch, found)
+                for item, home in homes.items()
+                for patch, found in self._differences(item, home, self._now(item, built), attempt).items()
+                if writes[patch] < _MOST_WRITES and self._is_open(patch)
             ]
+            if not pending:
+                return attempt
             # A patch has to be right before those above it can be.
-            lowest = min((item.patches.index(homes[item]) for item in pending), default=None)
-            due = {homes[item]: item for item in pending if item.patches.index(homes[item]) == lowest}
-            if not due:
-                break
-            for patch, item in due.items():
+            lowest = min(item.patches.index(patch) for item, patch, _ in pending)
+            due = {patch: (item, found) for item, patch, found in pending if item.patches.index(patch) == lowest}
+            for patch, (item, found) in due.items():
                 writes[patch] += 1
-                self._edit_patch(patch, item, self._now(item, built), attempt)
-        return attempt
+                self._edit_patch(patch, item, found, self._now(item, built), attempt)
+
+    def _differences(self, item: Item, home: Patch, now: Any, attempt: _Attempt) -> dict[Patch, list[Difference]]:
+        """Each goes into its home, unless a later patch would write over it there."""
+        found: dict[Patch, list[Difference]] = {}
+        later = [each for each in item.patches[item.patches.index(home) + 1 :] if each.is_json_patch]
+        for each in differences(now, self._targets[item]) if now else ():
+            covering = [one for one in later if covers(attempt.drafts.get(one.part, one.part.text), each, now)]
+            found.setdefault(covering[-1] if covering else home, []).append(each)
+        return found
 
     def _home_of(self, item: Item, attempt: _Attempt) -> Patch | None:
         """The patch that sets its limit, or else one that may undo part of the edit of its own file."""
@@ -155,10 +164,10 @@ class Settler:
             if (new := without_need_of(old, removed)) and new != old:
                 attempt.drafts[patch.part] = new
 
-    def _edit_patch(self, patch: Patch, item: Item, now: Any, attempt: _Attempt) -> None:
+    def _edit_patch(self, patch: Patch, item: Item, found: list[Difference], now: Any, attempt: _Attempt) -> None:
         indexes = {name: index for (owner, name), index in (item.indexes or {}).items() if owner is patch}
         old = attempt.drafts.get(patch.part, patch.part.text)
-        if new := with_differences(old, list(differences(now, self._targets[item])), now, indexes):
+        if new := with_differences(old, found, now, indexes):
             attempt.drafts[patch.part] = new
             attempt.edited.append(patch)
 
@@ -186,11 +195,11 @@ class Settler:
                     yield item, self._conflict(name, identity, item)
 
     def _conflict(self, overlay: str, identity: Identity, item: Item | None) -> str:
-        shared = f"{overlay} builds {identity.kind} {identity.name} from the same file"
+        shared = f"An edit would also reach {identity.kind} {identity.name} as {overlay} builds it"
         if item is None or item not in self._targets:
-            return f"{shared}, and there it has to stay as it is. Move the CPU limit into each overlay's own patch."
-        obstacle = next(filter(None, map(self._given_up.get, reversed(item.patches))), None)
-        return f"{shared}, and would need a change of its own. {obstacle or 'Make it by hand.'}"
+            return f"{shared}, which has to stay as it is. Set the CPU limit in each overlay's own patch instead."
+        obstacle = next(filter(None, (self._why_unwritable(each.part.source) for each in reversed(item.patches))), None)
+        return f"{shared}, which would then need one of its own. {obstacle or 'Make both by hand.'}"
 
     def _now(self, item: Item, built: Mapping[str, _Objects | None]) -> Any:
         return (built.get(item.unit.folder) or {}).get(item.identity)
