@@ -24,7 +24,7 @@ def custom_resource(group, version, kind, schema=None):
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{names['plural']}.{group}"},
+        "metadata": {"name": f"{names['plural']}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
         "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": versions},
     }
 

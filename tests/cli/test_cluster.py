@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from qosgate.cluster.kubeconfig import Access
 from qosgate.commands.inputs import Inputs
 from testbed.control_plane import path_of
 from testbed.processes import eventually
@@ -171,4 +172,4 @@ def test_a_commands_result_is_never_spelled_out(plane):
         return Large()
 
     spelled = []
-    assert (type(Inputs(kubeconfig=str(plane.kubeconfig())).in_cluster(work)), spelled) == (Large, [])
+    assert (type(Inputs(access=Access(str(plane.kubeconfig()))).in_cluster(work)), spelled) == (Large, [])

@@ -11,6 +11,29 @@ from testbed.webhook import QOSGATE
 from tests.builders import workload
 
 
+def check_that_it_is_found(node, prometheus):
+    """A pod on the host's network stands for the one that Prometheus would run in."""
+    node.create_namespace("monitoring")
+    node.kubectl(
+        "create -f-",
+        workload(
+            "Deployment", node.bursty(), namespace="monitoring", hostNetwork=True, terminationGracePeriodSeconds=0
+        ),
+    )
+    node.kubectl("rollout status -n monitoring deployment/api")
+    for name, port in (("a-prometheus-that-is-down", 9), ("prometheus-server", prometheus.port)):
+        node.kubectl(f"expose -n monitoring deployment/api --name={name} --port=9090 --target-port={port}")
+    [found] = eventually(
+        lambda: (
+            (each := json.loads(node.run(QOSGATE, "report", "-nshop", "--fail-on=never", "-ojson")))["window"]
+            and each["workloads"]
+        ),
+        30,
+    )
+    assert found["usage"][0]["comparison"]["before"]["throttleRatio"] > 0.1
+    node.kubectl("delete -n monitoring deployment/api")
+
+
 def test_it_names_the_throttled_pod_and_shows_it_freed(node, rollout_values, tmp_path):
     def usage(*options):
         arguments = ["-n", "shop", "--prometheus", prometheus.url, "--fail-on=never", "-ojson", *options]
@@ -30,7 +53,7 @@ def test_it_names_the_throttled_pod_and_shows_it_freed(node, rollout_values, tmp
     roll_out()
     ca = Path(os.environ["KUBECONFIG"]).with_name("ca.crt")
     job = api_server_job(str(node.http.base_url), node.token, ca, "/api/v1/nodes/node/proxy/metrics/cadvisor")
-    with Prometheus(tmp_path, [job | {"scrape_interval": "3s", "scrape_timeout": "3s"}]) as prometheus:
+    with Prometheus(tmp_path, [job | {"scrape_interval": "3s", "scrape_timeout": "3s"}], host="0.0.0.0") as prometheus:
         limited = eventually(lambda: (found := usage()).get("throttleRatio") and found, 120)
         assert (limited["name"], limited["severity"], limited["limitFate"]) == ("api", "severe", "would be removed")
         assert limited["advice"] == "The limit holds its usage down. Remove the limit, then measure again."
@@ -41,6 +64,7 @@ def test_it_names_the_throttled_pod_and_shows_it_freed(node, rollout_values, tmp
         roll_out()
         moment = f"--compare-to={datetime.now(UTC).isoformat()}"
         freed = eventually(lambda: (found := usage(moment)).get("cpuMean") and found, 120)
+        check_that_it_is_found(node, prometheus)
     print(limited, freed)
     assert (freed["limitFate"], freed["throttleRatio"]) == ("no limit", None)
     assert freed["before"]["throttleRatio"] > 0.1

@@ -1,5 +1,6 @@
 """`qosgate report` against a real Prometheus and a real API server."""
 
+import itertools
 import json
 import os
 import time
@@ -9,8 +10,11 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 from testbed.control_plane import write_certificates
+from tests.builders import container, first, resources, utilization, workload
 from tests.mock_server import mock_server
 from tests.usage import shop
+
+GUARANTEED = "The pod is Guaranteed. Another request would end that or move its limit too, so there is no suggestion."
 
 
 def usage(run):
@@ -43,7 +47,7 @@ def test_throttling_and_requests(qosgate, measured):
         "api-worker": (1.2, 1200 * shop.MIB, None),
         "web": (0.602, 480 * shop.MIB, None),
         "search": (0.9, 480 * shop.MIB, None),
-        "db": (0.6, 3600 * shop.MIB, "Set the limits to the same values, so that the pod stays Guaranteed."),
+        "db": (None, None, GUARANTEED),
         "mailer": (None, None, "There is not enough data."),
         "thumbnails": (None, None, "There is not enough data."),
     }
@@ -69,10 +73,10 @@ def test_autoscalers_and_capacity(qosgate, measured):
         "cpuRequested": 12.65,
         "cpuLimited": 3.61,
         "cpuRequestedUnmeasured": 0.1,
-        "coresFreed": 8.898,
+        "coresFreed": 7.498,
     }
     assert {key: totals[key] for key in expected} == approx(expected)
-    assert (totals["pools"][0]["nodesFreed"], totals["monthlySavingAtMost"]) == (3, approx(177.96))
+    assert (totals["pools"][0]["nodesFreed"], totals["monthlySavingAtMost"]) == (2, approx(149.96))
 
 
 def test_before_and_after(qosgate, measured):
@@ -80,12 +84,21 @@ def test_before_and_after(qosgate, measured):
     assert (search["before"]["throttleRatio"], search["throttleRatio"], search["cpuP95"]) == approx((0.62, None, 0.75))
 
 
-def test_the_table_is_worst_first_and_never_shows_no_data_as_zero(qosgate, measured):
+def test_the_text_leads_with_the_summary_weighs_by_cpu_and_never_shows_no_data_as_zero(qosgate, measured):
+    def rows(text):
+        return [line.split()[1:] for line in text.split("\n\n")[2].splitlines()[1:] if "!" not in line]
+
     text = qosgate(*measured).stdout
-    rows = [line.split()[1:5] for line in text.split("\n\n")[1].splitlines()[1:] if "!" not in line]
-    assert [row[0] for row in rows[:4]] == ["shop/search", "shop/api", "shop/cart", "shop/db"]
-    assert ["shop/mailer", "app", "no", "data"] in rows
-    assert ("5 (by way of 4)" in text, "frees nothing" in text, "saving" in text) == (True, True, False)
+    assert text.startswith("CPU limits and throttling in test\n")
+    assert text.split("\n\n")[1].startswith("1 -> 1 containers are severely throttled.\n5 -> 4 containers have")
+    assert "Worse: shop/api: app. Throttling rose from 10.0% to 50.0%." in text
+    assert [row[0] for row in rows(text)[:3]] == ["shop/api", "shop/db", "shop/cart"]
+    assert ["shop/mailer", "app", "-", "no", "data"] in [row[:5] for row in rows(text)]
+    assert ("5 (by way of 4)" in text, "frees nothing" in text, "a month" in text) == (True, True, False)
+    brief = qosgate(*measured, "--top=2", "--core-price=20", "--currency=EUR").stdout
+    assert len(rows(brief)) == 2
+    assert "at most 150 EUR a month at 20 EUR a core. That leaves out 5 containers" in brief
+    assert "today's requests fill 4 of the 4, and the suggested ones would fill 2" in brief
 
 
 def test_without_prometheus(qosgate, cluster):
@@ -159,14 +172,42 @@ def test_a_failed_query_is_reported_and_never_becomes_a_zero(qosgate, measured, 
         ("--compare-to=2026-03-01 14:00", "no time zone"),
         ("--prometheus=prometheus:9090", "takes a URL"),
         ("--prometheus=http://:secret@localhost", "not in the URL"),
+        ("--prometheus=http://me:secret/x@localhost", "not in the URL"),
+        ("--prometheus=http://me:secret", "takes a URL"),
         ("--until=0001-01-02", "out of range"),
         ("--prometheus-header=no colon", "Name: value"),
     ],
 )
 def test_a_mistake_is_named(qosgate, measured, option, message):
     run = qosgate(*measured, option)
-    assert (run.returncode, message in run.stderr) == (2, True), run.stderr
+    assert (run.returncode, message in run.stderr, "secret" in run.stderr) == (2, True, False), run.stderr
+
+
+def test_a_store_that_lists_no_label_values_and_answers_429_at_times_gives_the_answer(qosgate, measured, prometheus):
+    def managed(call):
+        if "/label/" in call.path:
+            return 400, {}, b'{"status": "error", "error": "only __name__ is supported"}'
+        return (429, {"Retry-After": 0}, b"slow down") if next(calls) % 3 == 0 else relay(prometheus, call)
+
+    calls = itertools.count()
+    with mock_server(managed) as url:
+        assert usage(qosgate(*measured, f"--prometheus={url}", "-ojson")) == usage(qosgate(*measured, "-ojson"))
+
+
+def test_two_clusters_in_one_store_are_not_merged(qosgate, measured):
+    run = qosgate(*[each for each in measured if "selector" not in str(each)], "-ojson")
+    assert (run.returncode, {each["throttleRatio"] for each in usage(run).values()}) == (2, {None})
+    assert "Pass --prometheus-selector 'cluster=\"prod\"'" in run.stderr
 
 
 def test_a_missing_path_prefix_is_named(qosgate, measured, prometheus):
     assert "Check the URL" in qosgate(*measured, f"--prometheus={prometheus.url.removesuffix('/prom')}").stderr
+
+
+def test_its_sizes_reach_the_files(qosgate, measured, tmp_path):
+    (tmp_path / "report").write_text(qosgate(*measured, "-ojson").stdout)
+    manifests = [workload("Deployment", container(cpu="200m", memory="512Mi/1Gi"), name="web"), shop.OBJECTS[-3]]
+    run = qosgate("fix", "-", "--sizes=report", stdin=json.dumps({"kind": "List", "items": manifests}))
+    web, scaler = json.loads(run.stdout)["items"]
+    assert first(web["spec"]["template"])["resources"] == resources("602m", "480Mi/1Gi")
+    assert scaler["spec"]["metrics"] == [utilization("cpu", 20)]

@@ -26,6 +26,8 @@ def check(
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    as_user: options.AsUser = None,
+    as_groups: options.AsGroups = None,
 ) -> None:
     """Show what enforcing would do to manifests."""
     from qosgate.commands.check import check
@@ -33,7 +35,9 @@ def check(
     from qosgate.output.sarif import check_sarif
 
     gc.disable()  # Parsed files hold no cycles, and looking for some would take a third of the time.
-    inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
+    inputs = options.inputs(
+        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
+    )
     selection = options.selection(paths, excludes, values, fetch, kustomize_options)
     result = check(selection, inputs, use_cluster=cluster, baseline=baseline, new_baseline=write_baseline)
     if output == "text":

@@ -28,6 +28,8 @@ def explain(
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    as_user: options.AsUser = None,
+    as_groups: options.AsGroups = None,
 ) -> None:
     """Show what happens to a workload, and why it still has a limit."""
     from qosgate.commands.explain import explain
@@ -39,7 +41,9 @@ def explain(
         node_size = memory_quantity(node_memory)
     except ValueError as error:
         raise CommandError(f"--node-memory {error}.") from None
-    inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
+    inputs = options.inputs(
+        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
+    )
     result = explain(options.selection(targets, None, values, fetch, kustomize_options), inputs, use_cluster=cluster)
     for each in result.unread:
         note(unread_line(each))

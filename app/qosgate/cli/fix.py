@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +17,9 @@ def fix(
     unblock: Annotated[
         bool, typer.Option("--unblock", help="First make plan's edits in quotas and LimitRanges.")
     ] = False,
+    sizes: Annotated[
+        Path | None, typer.Option(metavar="REPORT.json", help="Only write that report's requests.")
+    ] = None,
     policy: options.PolicyFile = None,
     policy_configmap: options.PolicyConfigMap = None,
     fail_on: options.FailOn = "changed",
@@ -27,6 +31,8 @@ def fix(
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    as_user: options.AsUser = None,
+    as_groups: options.AsGroups = None,
 ) -> None:
     """Make the webhook's changes in the files themselves. Standard input is fixed onto standard output."""
     from qosgate.commands.fix import fix
@@ -34,9 +40,11 @@ def fix(
     from qosgate.output.fix import fix_summary, unified_diff
 
     gc.disable()  # As for check.
-    inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
+    inputs = options.inputs(
+        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
+    )
     selection = options.selection(paths, excludes, values, fetch, kustomize_options)
-    result = fix(selection, inputs, use_cluster=cluster, write=not diff, unblock=unblock)
+    result = fix(selection, inputs, use_cluster=cluster, write=not diff, unblock=unblock, sizes=sizes)
     for source, text in result.texts.items():
         if diff:
             print_bytes(unified_diff(source, text, is_terminal=sys.stdout.isatty()).encode())

@@ -9,6 +9,7 @@ from qosgate.cli.terminal import Threshold, note, progress_bar
 from qosgate.commands.errors import CommandError
 
 if TYPE_CHECKING:
+    from qosgate.cluster.kubeconfig import Access
     from qosgate.commands.inputs import Inputs
     from qosgate.manifests.inventory import Selection
 
@@ -25,6 +26,8 @@ UseCluster = Annotated[
 ]
 Kubeconfig = Annotated[str | None, typer.Option("--kubeconfig", metavar="FILE", help="By default, as for kubectl.")]
 Context = Annotated[str | None, typer.Option("--context", help="A context in the kubeconfig.")]
+AsUser = Annotated[str | None, typer.Option("--as", metavar="USER", help="A user to impersonate.")]
+AsGroups = Annotated[list[str] | None, typer.Option("--as-group", metavar="GROUP", help="Repeatable.")]
 FailOn = Annotated[Threshold, typer.Option("--fail-on", help="Exit with 1 on this outcome or a graver one.")]
 Excludes = Annotated[list[str] | None, typer.Option("--exclude", metavar="GLOB", help="As in .gitignore. Repeatable.")]
 Values = Annotated[list[str] | None, typer.Option("--values", metavar="FILE", help="For Helm charts. Repeatable.")]
@@ -35,17 +38,22 @@ KustomizeOptions = Annotated[
 TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
 
 
+def access(kubeconfig: str | None, context: str | None, as_user: str | None, as_groups: list[str] | None) -> "Access":
+    from qosgate.cluster.kubeconfig import Access
+
+    return Access(kubeconfig, context, as_user, tuple(as_groups or ()))
+
+
 def inputs(
     policy: Path | None,
     policy_configmap: str | None,
     namespace: str | None,
-    kubeconfig: str | None,
-    context: str | None,
+    access: "Access",
 ) -> "Inputs":
     from qosgate.commands.inputs import Inputs
 
     configmap = namespaced(policy_configmap, "--policy-configmap")
-    return Inputs(policy, configmap, namespace, kubeconfig, context, note, progress_bar)
+    return Inputs(policy, configmap, namespace, access, note, progress_bar)
 
 
 def selection(

@@ -18,6 +18,8 @@ def plan(
     ] = "text",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    as_user: options.AsUser = None,
+    as_groups: options.AsGroups = None,
 ) -> None:
     """Show what holds CPU limits in each namespace, and the edits that free them. It changes nothing."""
     from qosgate.commands.plan import plan
@@ -25,7 +27,9 @@ def plan(
     from qosgate.output.plan import plan_json, plan_text
     from qosgate.output.terminal import Page
 
-    inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
+    inputs = options.inputs(
+        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
+    )
     result = plan(inputs, all_namespaces=all_namespaces)
     if output == "json":
         print_json(plan_json(result.namespaces))

@@ -4,7 +4,6 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 import typer
 
@@ -16,7 +15,10 @@ TOKEN_VARIABLE = "QOSGATE_PROMETHEUS_TOKEN"
 
 
 def report(
-    prometheus: Annotated[str | None, typer.Option(metavar="URL", help="With its path prefix, if any.")] = None,
+    prometheus: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Or a Service as NAMESPACE/NAME:PORT, or none.", show_default="the cluster's"),
+    ] = None,
     window: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back.")] = "7d",
     until: Annotated[str, typer.Option(metavar="TIME", help="Where the window ends.", show_default="now")] = "0s",
     compare_to: Annotated[str | None, typer.Option(metavar="TIME", help="Show before and after this moment.")] = None,
@@ -24,6 +26,10 @@ def report(
     memory_headroom: Annotated[float, typer.Option(min=0, max=1000, metavar="PERCENT", help="Over the peak.")] = 20,
     min_history: Annotated[str, typer.Option(metavar="DURATION", help="Needed for a recommendation.")] = "1d",
     core_price: Annotated[float | None, typer.Option(min=0, help="What a core costs you a month.")] = None,
+    currency: Annotated[str, typer.Option(help="Of --core-price.")] = "USD",
+    team_label: Annotated[str | None, typer.Option(help="The label to group by, rather than by namespace.")] = None,
+    top: Annotated[int | None, typer.Option(min=0, help="List only this many containers in the text.")] = None,
+    sample: Annotated[bool, typer.Option("--sample", help="Show generated history, with no cluster.")] = False,
     pool_label: Annotated[str | None, typer.Option(help="The node label that names a pool.")] = None,
     prometheus_token_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help=f"A bearer token; or set {TOKEN_VARIABLE}.")
@@ -32,7 +38,7 @@ def report(
     prometheus_ca: Annotated[Path | None, typer.Option(metavar="FILE", help="The CA to trust.")] = None,
     prometheus_selector: Annotated[str, typer.Option(metavar="MATCHERS", help='Such as cluster="prod".')] = "",
     prometheus_timeout: Annotated[float, typer.Option(min=0.1, metavar="SECONDS", help="For each query.")] = 120,
-    output: Annotated[Literal["text", "json", "html"], typer.Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json", "html", "csv"], typer.Option("--output", "-o")] = "text",
     namespace: options.OneNamespace = None,
     all_namespaces: options.AllNamespaces = False,
     policy: options.PolicyFile = None,
@@ -40,50 +46,65 @@ def report(
     fail_on: options.FailOn = "changed",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    as_user: options.AsUser = None,
+    as_groups: options.AsGroups = None,
 ) -> None:
     """Show who is throttled, what to request, what the autoscalers will do, and what it saves."""
     from qosgate.commands.report import report
     from qosgate.output.page import report_html
-    from qosgate.output.report import report_json, report_text
+    from qosgate.output.report import report_text
+    from qosgate.output.report_data import report_csv, report_json
     from qosgate.usage.prometheus import Endpoint, label_matchers
+    from qosgate.usage.report import Price, Settings
+    from qosgate.usage.sample import sample_report
     from qosgate.usage.sizing import Sizing
     from qosgate.usage.window import parse_duration, windows
 
-    if compare_to and not prometheus:
-        raise CommandError("--compare-to needs usage data. Pass --prometheus URL.")
     try:
         spans = windows(window, until, compare_to)
         sizing = Sizing(cpu_headroom / 100, memory_headroom / 100, parse_duration(min_history))
         headers = _headers(prometheus_header or [], prometheus_token_file)
         matchers = label_matchers(prometheus_selector)
-        endpoint = (
-            Endpoint(_url(prometheus), headers, prometheus_ca, matchers, prometheus_timeout) if prometheus else None
-        )
+        endpoint = Endpoint(*_address(prometheus), headers, prometheus_ca, matchers, prometheus_timeout)
     except (ValueError, OverflowError, OSError) as error:
         raise CommandError(f"{error}.") from None
 
-    inputs = options.inputs(policy, policy_configmap, namespace, kubeconfig, context)
-    result = report(
-        inputs, endpoint, spans, sizing, all_namespaces=all_namespaces, pool_label=pool_label, core_price=core_price
+    inputs = options.inputs(
+        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
     )
-    if output == "html":
-        print_bytes(report_html(result).encode())
+    settings = Settings(sizing, pool_label, team_label, None if core_price is None else Price(core_price, currency))
+    if sample:
+        result = sample_report(settings)
+    else:
+        result = report(
+            inputs, None if prometheus == "none" else endpoint, spans, settings, all_namespaces=all_namespaces
+        )
+    if compare_to and result.window is None:
+        raise CommandError("--compare-to needs usage data. Pass --prometheus URL.")
+    if output in ("html", "csv"):
+        print_bytes((report_html if output == "html" else report_csv)(result).encode())
     elif output == "json":
         print_json(report_json(result))
     else:
-        print_lines(report_text(result))
+        print_lines(report_text(result, top))
     for problem in result.problems:
         note(f"Prometheus: {problem}")
-    finish([each.preview for each in result.workloads], fail_on, unread=bool(result.problems))
+    finish([each.preview for each in result.workloads], "never" if sample else fail_on, unread=bool(result.problems))
 
 
-def _url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.port == 0:
-        raise ValueError("--prometheus takes a URL such as https://prometheus.example.com/prefix")
-    if "@" in parts.netloc:
+def _address(text: str | None) -> tuple[str | None, str | None]:
+    """A URL or a Service. No message repeats the text, which may hold a password."""
+    if text is None or text == "none":
+        return None, None
+    if "@" in text:
         raise ValueError("Put credentials in --prometheus-header 'Authorization: Basic ...', not in the URL")
-    return text
+    if re.fullmatch(r"[a-z0-9-]+/(https?:)?[a-z0-9-]+:[a-z0-9-]+(/[\w-][\w.-]*)*/?", text):
+        return None, text
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[1-9][0-9]{0,4})?(/[^?#\s]*)?", text):
+        raise ValueError(
+            "--prometheus takes a URL such as https://prometheus.example.com/prefix, or NAMESPACE/NAME:PORT"
+        )
+    return text, None
 
 
 def _headers(given: list[str], token_file: Path | None) -> dict[str, str]:

@@ -38,6 +38,8 @@ def _paced_command(step: str) -> Callable[..., None]:
         policy_configmap: options.PolicyConfigMap = None,
         kubeconfig: options.Kubeconfig = None,
         context: options.Context = None,
+        as_user: options.AsUser = None,
+        as_groups: options.AsGroups = None,
     ) -> None:
         from qosgate.commands.rollout import start, undo
         from qosgate.commands.rollout.namespace import Conduct
@@ -48,7 +50,9 @@ def _paced_command(step: str) -> Callable[..., None]:
         def say(sentence: str) -> None:
             print_lines(Page(terminal_width()).wrap(sentence, later="    "))
 
-        inputs = options.inputs(None, policy_configmap, namespace, kubeconfig, context)
+        inputs = options.inputs(
+            None, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
+        )
         conduct = Conduct(Pace(at_once, healthy_for, timeout), say, print_line, lambda: yes or _ask(), dry_run)
         run = start.start if step == "start" else undo.undo
         try:
@@ -87,13 +91,15 @@ def status(
     policy_configmap: options.PolicyConfigMap = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    as_user: options.AsUser = None,
+    as_groups: options.AsGroups = None,
 ) -> None:
     """Show how far it has got."""
     from qosgate.commands.rollout.run import status
     from qosgate.output.rollout import status_json, status_text
     from qosgate.output.terminal import Page
 
-    inputs = options.inputs(None, policy_configmap, namespace, kubeconfig, context)
+    inputs = options.inputs(None, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups))
     namespaces = status(inputs, all_namespaces=all_namespaces)
     if output == "json":
         print_json(status_json(namespaces))

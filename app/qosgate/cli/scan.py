@@ -30,6 +30,8 @@ def scan(
     fail_on: options.FailOn = "changed",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    as_user: options.AsUser = None,
+    as_groups: options.AsGroups = None,
 ) -> None:
     """Show what enforcing would do to a cluster's workloads. Only --publish writes anything."""
     from qosgate.commands.scan import scan
@@ -39,7 +41,7 @@ def scan(
     from qosgate.output.terminal import Page
 
     result = scan(
-        options.inputs(policy, policy_configmap, namespace, kubeconfig, context),
+        options.inputs(policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)),
         all_namespaces=all_namespaces,
         against=against,
         dry_run=dry_run,

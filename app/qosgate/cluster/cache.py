@@ -7,7 +7,8 @@ from typing import Any
 import structlog
 
 from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.refusals import RefusalWatch
 from qosgate.cluster.silent_refusals import FIRST_MINOR_WITHOUT, SilentRefusals

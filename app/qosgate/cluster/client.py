@@ -1,8 +1,7 @@
-"""Raw JSON over the Kubernetes client's connection and credentials. Its typed APIs would cost 55 MiB."""
+"""Raw JSON to and from the API server."""
 
-import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Any, Generic, TypeVar
@@ -10,37 +9,16 @@ from urllib.parse import quote
 
 import aiohttp
 import msgspec
-import yaml
-from kubernetes.aio import config
-from kubernetes.aio.client.api_client import ApiClient
-from kubernetes.aio.client.configuration import Configuration
 
+from qosgate.cluster.errors import ClusterError
+from qosgate.cluster.kubeconfig import Access, Target, find_target
+from qosgate.cluster.transport import Transport, retry_after, without_passwords
 from qosgate.kube.pod import ApiStruct, json_decoder
 
 T = TypeVar("T")
 
 _PAGE_SIZE = 500
-_CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 30.0
-
-
-class ClusterError(Exception):
-    """A failed call, in words for the operator. `status` is 0 where no answer came."""
-
-    def __init__(
-        self, message: str, status: int = 0, retry_after: float = 0, *, answer: str = "", lacks_permission: bool = False
-    ) -> None:
-        super().__init__(message)
-        self.answer = answer
-        """In the API server's own words."""
-        self.lacks_permission = lacks_permission
-        self.status = status
-        self.retry_after = retry_after
-
-    @property
-    def is_refusal(self) -> bool:
-        """Whether the same request would get the same answer."""
-        return self.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, 422)
 
 
 @dataclass(frozen=True)
@@ -92,10 +70,9 @@ class Status(ApiStruct):
 
 
 class Client:
-    def __init__(self, api: Any, default_namespace: str, context: str | None) -> None:
-        self.context = context
-        self._api = api
-        self.default_namespace = default_namespace
+    def __init__(self, transport: Transport, target: Target) -> None:
+        self._transport = transport
+        self.context, self.default_namespace, self.server = target.context, target.namespace, str(transport.server)
 
     @asynccontextmanager
     async def request(
@@ -110,24 +87,23 @@ class Client:
         """`verb` is the RBAC verb, so that a refusal can name the permission."""
         single = verb in ("get", "update", "patch", "delete")
         selector = target.query if verb in ("list", "watch") else {}
-        method, url, headers, _, _ = await self._api.param_serialize(
-            {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}.get(verb, "GET"),
-            f"{target.path}/{quote(target.name, safe='')}" if single else target.path,
-            query_params=list({**selector, **(query or {})}.items()),
-            header_params={"Content-Type": "application/merge-patch+json"} if verb == "patch" else {},
-            auth_settings=["BearerToken"],
-        )
-        timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=silence)
-        try:
-            answer = await self._api.call_api(method, url, headers, body, _request_timeout=timeout)
-            async with answer.response as response:
+        method = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}.get(verb, "GET")
+        path = f"{target.path}/{quote(target.name, safe='')}" if single else target.path
+        content = None if body is None else msgspec.json.encode(body)
+        content_type = "application/merge-patch+json" if verb == "patch" else "application/json"
+        with _explaining(f"{verb} {target}"):
+            async with await self._transport.send(
+                method, path, {**selector, **(query or {})}, silence, content, content_type
+            ) as response:
                 if response.status >= 300:
                     raise await _refusal(verb, target, response)
                 yield response
-        except (aiohttp.ClientError, OSError) as error:
-            raise ClusterError(f"Cannot {verb} {target}: {str(error) or 'the API server does not answer'}.") from error
-        except msgspec.DecodeError as error:
-            raise ClusterError(f"Cannot {verb} {target}: the API server's answer is not valid: {error}.") from error
+
+    async def fetch(self, path: str, query: Mapping[str, str], silence: float) -> tuple[int, bytes]:
+        """The status and the body of whatever answers there, such as a Service behind the server's proxy."""
+        with _explaining(f"get {path}"):
+            async with await self._transport.send("GET", path, query, silence) as response:
+                return response.status, await response.read()
 
     async def call(self, verb: str, target: Collection, body: object = None, **query: str) -> dict[str, Any]:
         async with self.request(verb, target, query=query, body=body) as response:
@@ -167,26 +143,21 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Client]:
-    """Find credentials as kubectl does: the given file, then KUBECONFIG or ~/.kube/config, then the pod's own."""
-    paths = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: ASYNC240
-    configuration, namespace = Configuration(), "default"
+async def connect(access: Access) -> AsyncIterator[Client]:
+    target = find_target(access)
+    async with aiohttp.ClientSession() as session:
+        yield Client(Transport(session, target), target)
+
+
+@contextmanager
+def _explaining(what: str) -> Iterator[None]:
     try:
-        if kubeconfig or any(map(os.path.exists, paths.split(os.pathsep))):
-            loader = await config.load_kube_config(paths, context, configuration, persist_config=False)
-            namespace = loader.current_context["context"].get("namespace", namespace)
-            context = loader.current_context["name"]
-            # Tokens from exec plugins expire, and the loader renews only those that have.
-            configuration.refresh_api_key_hook = loader.load_and_set
-        elif "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(configuration)
-        else:
-            raise ClusterError(f"There is no kubeconfig at {paths}, and this is not a pod. Pass --kubeconfig FILE.")
-        api = ApiClient(configuration)
-    except (config.ConfigException, OSError, yaml.YAMLError, TypeError) as error:
-        raise ClusterError(f"Cannot use the kubeconfig {paths}: {error}") from error
-    async with api:
-        yield Client(api, namespace, context)
+        yield
+    except (aiohttp.ClientError, OSError) as error:
+        cause = without_passwords(str(error)) or "the API server does not answer"
+        raise ClusterError(f"Cannot {what}: {cause}.") from None
+    except msgspec.DecodeError as error:
+        raise ClusterError(f"Cannot {what}: the API server's answer is not valid: {error}.") from None
 
 
 async def _refusal(verb: str, target: Collection, response: aiohttp.ClientResponse) -> ClusterError:
@@ -198,6 +169,8 @@ async def _refusal(verb: str, target: Collection, response: aiohttp.ClientRespon
     message = f"Cannot {verb} {target}: the API server answered {response.status}: {detail.rstrip('.')}."
     if lacks_permission:
         message += f" Grant that user the RBAC permission to {verb} {target}."
-    retry_after = response.headers.get("Retry-After", "")
-    seconds = int(retry_after) if retry_after.isdecimal() else 0
-    return ClusterError(message, response.status, seconds, answer=detail, lacks_permission=lacks_permission)
+    elif response.status == HTTPStatus.UNAUTHORIZED:
+        message += " Log in again. If the kubeconfig has an OIDC token, any kubectl command renews it."
+    return ClusterError(
+        message, response.status, retry_after(response), answer=detail, lacks_permission=lacks_permission
+    )

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.other_policies import OtherPolicies
 from qosgate.engine.decision import Decision
 from qosgate.engine.facts import Facts

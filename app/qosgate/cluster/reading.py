@@ -10,7 +10,8 @@ from typing import TypeVar
 import msgspec
 
 from qosgate.cluster.cache import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.refusals import FAILED_CREATES
 from qosgate.engine.facts import Constraint
 from qosgate.engine.refusals import Refusal, note_refusal, written_time

@@ -5,7 +5,8 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.reading import read_all
 
 _OURS = "app.kubernetes.io/managed-by=qosgate"

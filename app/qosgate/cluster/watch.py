@@ -11,7 +11,8 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 import structlog
 
-from qosgate.cluster.client import Client, ClusterError, Collection, ListMetadata, Status
+from qosgate.cluster.client import Client, Collection, ListMetadata, Status
+from qosgate.cluster.errors import ClusterError
 from qosgate.kube.pod import Identity, json_decoder
 
 _FIRST_PAUSE_SECONDS = 0.25

@@ -1,7 +1,7 @@
 """Judges the workloads in a set of files."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -52,8 +52,15 @@ def check(
         ) from None
 
 
-def hear(tree: Tree, inputs: Inputs, *, use_cluster: bool, with_bases: bool = False) -> Hearing:
-    """Reads the files, and whatever they are to be judged by."""
+def hear(
+    tree: Tree,
+    inputs: Inputs,
+    *,
+    use_cluster: bool,
+    with_bases: bool = False,
+    reported: Sequence[Constraint] | None = None,
+) -> Hearing:
+    """Reads the files, and whatever they are to be judged by. `reported` stand in for the cluster's objects."""
 
     async def with_cluster(client: "Client") -> tuple[Setup, Inventory, str, list[Constraint | PriorityClass]]:
         from qosgate.cluster.reading import read_constraints, read_priority_classes
@@ -74,12 +81,12 @@ def hear(tree: Tree, inputs: Inputs, *, use_cluster: bool, with_bases: bool = Fa
 
     if missing := [each for each in tree.selection.values if not os.path.isfile(each)]:
         raise CommandError(f"There is no values file {missing[0]}.")
-    if use_cluster or inputs.kubeconfig or inputs.context or inputs.policy_configmap:
+    if use_cluster or any(inputs.access) or inputs.policy_configmap:
         setup, inventory, namespace, live = inputs.in_cluster(with_cluster)
     else:
-        setup, live = Setup(read_policy(inputs.policy_file), None, False, Surroundings()), []
+        setup, live = Setup(read_policy(inputs.policy_file), None, False, Surroundings()), list(reported or ())
         inventory = tree.take_inventory(namespace := inputs.namespace or "default", with_bases=with_bases)
-        if inventory.workloads:
+        if inventory.workloads and reported is None:
             some_given = any(each.identity.kind in _CONSTRAINING_KINDS for each in inventory.items)
             inputs.note(
                 "Assuming nodes on cgroup v2, and that there is no ResourceQuota, LimitRange or HorizontalPodAutoscaler"

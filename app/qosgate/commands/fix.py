@@ -1,37 +1,75 @@
 """Makes the webhook's changes in a set of files."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from qosgate.commands.check import Hearing, hear
+from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs
+from qosgate.formats.yaml import decode
+from qosgate.kube.pod import json_decoder
 from qosgate.manifests.editing import Wish
-from qosgate.manifests.fixing import fulfil
+from qosgate.manifests.fixing import Fixed, fulfil
 from qosgate.manifests.inventory import Selection, Tree, open_tree
 from qosgate.manifests.items import Item
 from qosgate.manifests.results import FixResult
+from qosgate.manifests.sizes import Resizer, SizeReport
 from qosgate.manifests.sources import STDIN, Source, Unread, real_path
 from qosgate.manifests.writing import WriteError, replace_together
 
 
 def fix(
-    selection: Selection, inputs: Inputs, *, use_cluster: bool = False, write: bool = True, unblock: bool = False
+    selection: Selection,
+    inputs: Inputs,
+    *,
+    use_cluster: bool = False,
+    write: bool = True,
+    unblock: bool = False,
+    sizes: Path | None = None,
 ) -> FixResult:
-    """Standard input's new text is only returned."""
+    """Standard input's new text is only returned. With `sizes`, a report's requests are written, and nothing else."""
+    if sizes and unblock:
+        raise CommandError("Pass either --sizes or --unblock, not both.")
+    report = _read_report(sizes) if sizes else None
     written: list[Source] = []
     try:
         with open_tree(selection) as tree:
-            fixer = _Fixer(tree, hear(tree, inputs, use_cluster=use_cluster, with_bases=True), write)
+            fixer = _Fixer(
+                tree,
+                hear(
+                    tree,
+                    inputs,
+                    use_cluster=use_cluster,
+                    with_bases=True,
+                    reported=report.constraints if report else None,
+                ),
+                write,
+            )
             if unblock:
                 fixer.unblock()
-            fixer.fix_workloads()
+            if report:
+                fixer.resize(report)
+            else:
+                fixer.fix_workloads()
         if write:
-            fixer.write(written, all_together=unblock)
+            fixer.write(written, all_together=unblock or bool(sizes))
     except KeyboardInterrupt:
         for each in written:
             inputs.note(f"changed {each.name}")
         inputs.note(f"Interrupted. {'No other' if written else 'No'} file was changed. Run it again to go on.")
         raise
     return fixer.result
+
+
+def _read_report(path: Path) -> SizeReport:
+    try:
+        return json_decoder(SizeReport)(decode(path.read_bytes()).encode())
+    except OSError as error:
+        raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise CommandError(
+            f"{path} is not the output of `qosgate report -o json` for a real cluster: {error}."
+        ) from None
 
 
 class _Fixer:
@@ -51,11 +89,27 @@ class _Fixer:
         others = [
             (False, item.location, f"{item.identity.kind} {item.identity.name}: {left[item]}")
             if item in left
-            else (True, item.location, str(wishes[item].edit))
+            else (True, item.location, wishes[item].words)
             for item in {**wishes, **left}
             if item.is_shown
         ]
         self.result.others += dict.fromkeys(others)
+
+    def resize(self, report: SizeReport) -> None:
+        judge = self._hearing.judge_of(self._inventory)
+        resizings = list(Resizer(report, judge).resizings())
+        while True:
+            wishes = judge.with_bases({item: wish for each in resizings for item, wish in each.wishes.items()})
+            fixed = fulfil(self._tree, self._inventory, wishes)
+            if not (failed := [each for each in resizings if not fixed.left.keys().isdisjoint(each.wishes)]):
+                break
+            # A request must not move without its autoscaler's target, so the rest are tried again without both.
+            for each in failed:
+                each.left = f"{each.item.value}: {next(fixed.left[item] for item in each.wishes if item in fixed.left)}"
+                each.wishes = {}
+        self._adopt(fixed)
+        self.result.others = [(not each.left, each.item.location, each.left or each.words) for each in resizings]
+        self.result.is_about_sizes = True
 
     def fix_workloads(self) -> None:
         self._refresh()
@@ -88,7 +142,9 @@ class _Fixer:
                 result.others = [each for each in result.others if not is_built]
 
     def _fulfil(self, wishes: Mapping[Item, Wish]) -> dict[Item, str]:
-        fixed = fulfil(self._tree, self._inventory, wishes)
+        return self._adopt(fulfil(self._tree, self._inventory, wishes))
+
+    def _adopt(self, fixed: Fixed) -> dict[Item, str]:
         for source, text in fixed.texts.items():
             self.result.texts[self._originals.setdefault(real_path(source.name), source)] = text
             self._tree.reader.suppose(source, text)

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from qosgate.cluster.kubeconfig import Access
 from qosgate.commands.errors import CommandError
 from qosgate.commands.policies import read_policy, stored_policy
 from qosgate.engine.facts import Surroundings
+from qosgate.formats.text import quoted
 from qosgate.policy.matching import Policy
 
 # The cluster's client takes longer to import than most files take to check, so it is imported where it is used.
@@ -40,8 +42,7 @@ class Inputs:
     policy_file: Path | None = None
     policy_configmap: tuple[str, str] | None = None
     namespace: str | None = None
-    kubeconfig: str | None = None
-    context: str | None = None
+    access: Access = field(default_factory=Access)
     note: Callable[[str], None] = lambda _: None
     progress: Callable[[str], AbstractContextManager["Progress"]] = lambda _: nullcontext(lambda *_: None)
 
@@ -51,17 +52,25 @@ class Inputs:
 
     def cluster_options(self, client: "Client") -> list[str]:
         """With these, a printed command reaches the same cluster, whatever the current context is by then."""
-        options = {"--kubeconfig": self.kubeconfig, "--context": client.context}
-        return [f"{name}={value}" for name, value in options.items() if value]
+        options = [
+            ("--kubeconfig", self.access.kubeconfig),
+            ("--context", client.context),
+            ("--as", self.access.as_user),
+        ]
+        options += [("--as-group", each) for each in self.access.as_groups]
+        return [f"{name}={value}" for name, value in options if value]
 
     def in_cluster(self, work: Callable[["Client"], Awaitable[T]]) -> T:
-        from qosgate.cluster.client import ClusterError, connect
+        from qosgate.cluster.client import connect
+        from qosgate.cluster.errors import ClusterError
 
         # Not the task's result, since asyncio.run takes the repr of that, which for a large scan is hundreds of MiB.
         results: list[T] = []
 
         async def connected() -> None:
-            async with connect(self.kubeconfig, self.context) as client:
+            async with connect(self.access) as client:
+                whose = f"the context {quoted(client.context, 300)}" if client.context else "this pod's service account"
+                self.note(f"Using {whose}, at {client.server}.")
                 results.append(await work(client))
 
         try:
@@ -95,7 +104,8 @@ class Inputs:
         return Setup(policy.excluding(configmap[0]) if configmap else policy, configmap, is_unknown, surroundings)
 
     async def _policy(self, client: "Client", configmap: tuple[str, str] | None) -> Policy | None:
-        from qosgate.cluster.client import ClusterError, Collection
+        from qosgate.cluster.client import Collection
+        from qosgate.cluster.errors import ClusterError
 
         if self.policy_file or configmap is None:
             return read_policy(self.policy_file) if self.policy_file else None

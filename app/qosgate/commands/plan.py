@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.errors import ClusterError
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import choose_namespace, take_census, try_patches
 from qosgate.preview.plan import NamespacePlan, ObjectEdit, plan_namespaces

@@ -1,44 +1,59 @@
 """Joins a scan with the cluster's history in Prometheus."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from http import HTTPStatus
 
-from qosgate.cluster.client import Client, ClusterError
+from qosgate.cluster.client import Client
+from qosgate.cluster.errors import ClusterError
+from qosgate.cluster.monitoring import likely_stores, proxy_path, read_scaled_objects, read_vertical_scalers
 from qosgate.cluster.nodes import NODES
 from qosgate.cluster.reading import read_all
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import choose_namespace, take_census
-from qosgate.kube.node import POOL_LABELS, Node
-from qosgate.kube.running import RunningPod
-from qosgate.kube.workloads import Workload
-from qosgate.usage.history import History, fetch_history
-from qosgate.usage.prometheus import Endpoint, UnreachableError, open_prometheus
-from qosgate.usage.report import Report, build_report
-from qosgate.usage.sizing import Sizing
+from qosgate.kube.node import Node
+from qosgate.preview.scan import ClusterScan
+from qosgate.usage.fetching import CPU_METRIC, Residents, fetch_history
+from qosgate.usage.history import History
+from qosgate.usage.prometheus import Endpoint, Prometheus, QueryError, Reply, UnreachableError, open_prometheus
+from qosgate.usage.report import Report, Settings, Sighting, build_report
 from qosgate.usage.window import Window
+
+_TRIAL_SECONDS = 10
 
 
 def report(
     inputs: Inputs,
-    prometheus: Endpoint | None,
+    endpoint: Endpoint | None,
     windows: Sequence[Window],
-    sizing: Sizing,
+    settings: Settings,
     *,
     all_namespaces: bool = False,
-    pool_label: str | None = None,
-    core_price: float | None = None,
 ) -> Report:
     async def work(client: Client) -> Report:
-        pods: list[tuple[Workload, RunningPod]] = []
-        namespace = choose_namespace(client, inputs, all_namespaces)
+        sighting, namespace = (
+            Sighting(client.context or "this cluster"),
+            choose_namespace(client, inputs, all_namespaces),
+        )
         setup = await inputs.setup(client, [namespace])
-        scanned, workloads = await take_census(client, inputs, setup, namespace, lambda *pair: pods.append(pair))
-        scanned.judge(each for each in workloads if each.pods)
+        scanned, workloads = await take_census(
+            client, inputs, setup, namespace, lambda *pair: sighting.pods.append(pair)
+        )
+        scanned.judge(workloads)
         # Whether a node can go depends on every namespace's pods.
-        nodes = await _nodes(client, inputs) if all_namespaces else []
-        histories = await _histories(prometheus, windows, pods, inputs) if prometheus else []
-        pool_labels = [pool_label] if pool_label else POOL_LABELS
-        return build_report(scanned, pods, nodes, histories, sizing, pool_labels, core_price)
+        sighting.nodes = await _nodes(client, inputs) if all_namespaces else []
+        histories = (
+            await _histories(client, inputs, endpoint, windows, _residents(scanned, sighting)) if endpoint else []
+        )
+        if histories:
+            sighting.scaled_objects = await read_scaled_objects(client, namespace)
+            if (scalers := await read_vertical_scalers(client, namespace)) is None:
+                inputs.note(
+                    "You may not list VerticalPodAutoscalers. Ignore the suggestions for a workload that has one."
+                )
+            sighting.vertical_scalers = scalers or {}
+        return build_report(scanned, sighting, histories, settings)
 
     return inputs.in_cluster(work)
 
@@ -51,15 +66,63 @@ async def _nodes(client: Client, inputs: Inputs) -> list[Node]:
         return []
 
 
-async def _histories(
-    endpoint: Endpoint, windows: Sequence[Window], pods: list[tuple[Workload, RunningPod]], inputs: Inputs
-) -> list[History]:
+def _residents(scan: ClusterScan, sighting: Sighting) -> dict[str, Residents]:
     running: dict[str, dict[str, tuple[str, str]]] = {}
-    for workload, pod in pods:
+    for workload, pod in sighting.pods:
         running.setdefault(workload.namespace, {})[pod.metadata.name] = workload.kind, workload.name
+    return {
+        name: Residents(
+            {(row.live.workload.kind, row.live.workload.name) for row in totals.rows}, running.get(name, {})
+        )
+        for name, totals in scan.namespaces.items()
+    }
+
+
+async def _histories(
+    client: Client, inputs: Inputs, endpoint: Endpoint, windows: Sequence[Window], namespaces: Mapping[str, Residents]
+) -> list[History]:
+    address = endpoint.url or endpoint.service or await _find_store(client, inputs, windows[0])
+    if address is None:
+        return []
     try:
-        async with open_prometheus(endpoint) as prometheus:
+        async with _opened(client, address, endpoint) as prometheus:
             with inputs.progress("Namespaces' history") as progress:
-                return [await fetch_history(prometheus, window, running, progress) for window in windows]
+                return [await fetch_history(prometheus, window, namespaces, progress) for window in windows]
     except (UnreachableError, OSError) as error:
-        raise CommandError(f"Cannot use Prometheus at {endpoint.url}: {error}.") from None
+        raise CommandError(f"Cannot use Prometheus at {address}: {error}.") from None
+
+
+async def _find_store(client: Client, inputs: Inputs, window: Window) -> str | None:
+    """The first likely Service that has cAdvisor's series."""
+    causes = []
+    for address in await likely_stores(client):
+        try:
+            async with _opened(client, address, Endpoint(timeout=_TRIAL_SECONDS)) as prometheus:
+                if await prometheus.instant(f"count({CPU_METRIC})", window.end):
+                    inputs.note(f"Using the Prometheus at {address}, through the API server.")
+                    return address
+            causes.append(f" {address} has no cAdvisor series.")
+        except (UnreachableError, QueryError) as error:
+            causes.append(f" {address} was tried, but {error}.")
+    inputs.note(f"No Prometheus was found, so there is no usage data. Pass --prometheus.{''.join(causes)}")
+    return None
+
+
+@asynccontextmanager
+async def _opened(client: Client, address: str, endpoint: Endpoint) -> AsyncIterator[Prometheus]:
+    async def send(path: str, fields: Mapping[str, str]) -> Reply:
+        try:
+            reply = Reply(*await client.fetch(f"{proxy_path(address)}/{path}", fields, endpoint.timeout))
+        except ClusterError as error:
+            raise QueryError(str(error).rstrip(".")) from None
+        if reply.status == HTTPStatus.FORBIDDEN:
+            raise UnreachableError("it takes the RBAC permission to get services/proxy in its namespace")
+        if reply.status >= HTTPStatus.NOT_FOUND and b'"kind":"Status"' in reply.body.replace(b" ", b""):
+            raise UnreachableError(f"the API server cannot reach that Service, and answered {reply.status}")
+        return reply
+
+    if endpoint.url:
+        async with open_prometheus(endpoint.url, endpoint) as prometheus:
+            yield prometheus
+    else:
+        yield Prometheus(send, endpoint.matchers)

@@ -17,6 +17,10 @@ class ResourceMetric(ApiStruct):
     target: MetricTarget
     container: str = ""
 
+    @property
+    def title(self) -> str:
+        return f"{self.name} of {self.container}" if self.container else self.name
+
     def reads(self, block: Block) -> bool:
         """Whether the block's request is part of what the use is divided by."""
         if self.container:

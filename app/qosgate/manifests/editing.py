@@ -19,6 +19,10 @@ _PARTS_OF_A_POD = ("resources", "env", "volumeMounts", "volumes", "metadata")
 class Wish(Protocol):
     """What is to become of one object."""
 
+    @property
+    def fits_any_patch(self) -> bool:
+        """Otherwise it belongs where the CPU limit is written."""
+
     def edits(self, manifest: Any, *, is_deployed: bool) -> list[Edit]:
         """`is_deployed` is false for the manifest that a kustomization starts from."""
 

@@ -57,6 +57,11 @@ class Item:
     indexes: dict[tuple[Patch, str], int] | None = None
     """The index by which a JSON Patch addresses the container with some name."""
 
+    @property
+    def namespace(self) -> str:
+        """Where it is taken to be deployed."""
+        return self.value.namespace if isinstance(self.value, Workload) else self.value.metadata.namespace
+
 
 class Doubt(NamedTuple):
     """Something unread or unbuilt that may bear on other workloads."""

@@ -1,23 +1,27 @@
 """Gives each workload the quotas and LimitRanges that it will meet, and says where those are in doubt."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
 from msgspec.structs import replace
 
 from qosgate.engine.changes import ResourceChange
+from qosgate.engine.decision import Decision
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Constraint, Facts, Snapshot, Surroundings
+from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.custom_workloads import KNATIVE
 from qosgate.kube.namespace import Namespace
+from qosgate.kube.pod import Pod
 from qosgate.kube.priority import PriorityClass, fill_in_priority
+from qosgate.kube.quota import Quota
 from qosgate.kube.workloads import Workload
 from qosgate.manifests.editing import Wish
 from qosgate.manifests.items import FILES, Inventory, Item, Unit
 from qosgate.manifests.sources import is_within, real_path
-from qosgate.manifests.wishes import LooseningWish, PodWish
+from qosgate.manifests.wishes import ChangeWish, PodWish
 from qosgate.policy.matching import Policy
 from qosgate.preview.census import LiveWorkload
 from qosgate.preview.plan import plan_namespaces
@@ -68,18 +72,13 @@ class Judge:
         for workload, item, facts in self._placed():
             if (decision := previews[item].decision).changes:
                 decide = partial(evaluate, policy=self._policy, facts=facts, now=self._now, for_file=True)
-                if (
-                    why := item.left
-                    or _revision(item)
-                    or self._doubt(item, previews[item])
-                    or self._stray(item, previews[item])
-                ):
+                if why := self.why_left(item, previews[item]):
                     left[item] = why
                 else:
                     wishes[item] = PodWish(item, workload.pod, decision, decide)
         return wishes, left
 
-    def loosening_wishes(self) -> tuple[dict[Item, LooseningWish], dict[Item, str]]:
+    def loosening_wishes(self) -> tuple[dict[Item, ChangeWish], dict[Item, str]]:
         """`plan`'s edits, for the objects that the files hold."""
         groups: dict[tuple[Unit, str], list[LiveWorkload]] = defaultdict(list)
         for workload, item in self._inventory.workloads:
@@ -92,15 +91,34 @@ class Judge:
             edits = {(each.kind, each.name): each for plan in plan_namespaces(scan) for each in plan.edits}
             for _, item in self._met(unit, namespace):
                 if edit := edits.get((item.identity.kind, item.identity.name)):
-                    wishes[item] = LooseningWish(edit)
-        by_place = {item.place: wish for item, wish in wishes.items() if item.place}
-        wishes |= {
-            each: by_place[each.place]
-            for each in self._inventory.items
-            if each.unit.kind == "base" and each.place in by_place
-        }
+                    wishes[item] = ChangeWish(edit.apply, str(edit))
+        wishes = self.with_bases(wishes)
         left = {item: why for item in wishes if (why := item.left or self._doubt(item, None))}
         return {item: wish for item, wish in wishes.items() if item not in left}, left
+
+    def with_bases(self, wishes: dict[Item, ChangeWish]) -> dict[Item, ChangeWish]:
+        """A base follows its overlays where all of them change."""
+        unwished = {each.place for each in self._inventory.items if each.unit.kind == "overlay" and each not in wishes}
+        by_place = {item.place: wish for item, wish in wishes.items() if item.place and item.place not in unwished}
+        bases = [each for each in self._inventory.items if each.unit.kind == "base" and each.place in by_place]
+        return {each: by_place[each.place] for each in bases if each.place} | wishes
+
+    def why_left(self, item: Item, judged: Preview) -> str | None:
+        return item.left or _revision(item) or self._doubt(item, judged) or self._stray(item, judged)
+
+    def decide(self, item: Item, pod: Pod) -> Decision:
+        """For another pod in a workload's place."""
+        return evaluate(pod, self._policy, self.facts_of(item), self._now)
+
+    def facts_of(self, item: Item) -> Facts:
+        return self._snapshot(item.unit, item.namespace).facts(item.namespace)
+
+    def quotas_of(self, item: Item) -> Collection[Quota]:
+        return self._snapshot(item.unit, item.namespace).objects(Quota, item.namespace)
+
+    def autoscalers_of(self, item: Item) -> list[tuple[Autoscaler, Item]]:
+        """Those of a workload's namespace that the files hold."""
+        return [(each, other) for each, other in self._met(item.unit, item.namespace) if isinstance(each, Autoscaler)]
 
     def _placed(self) -> Iterator[tuple[Workload, Item, Facts]]:
         """A base that leaves the namespace to its overlays is judged in the first one's."""

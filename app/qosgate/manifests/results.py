@@ -40,6 +40,7 @@ class FixResult(CheckResult):
     """The workloads that need a change which could not be made, and why."""
     others: list[tuple[bool, Location, str]] = field(default_factory=list)
     """Each edit of a quota, a LimitRange or a size: whether it is made, where, and what it is or why it is not."""
+    is_about_sizes: bool = False
 
     def remaining(self) -> list[Preview]:
         """The previews without the changes that are now in the files."""

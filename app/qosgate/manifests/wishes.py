@@ -1,4 +1,4 @@
-"""What `fix` wants of a workload, and of a LimitRange or quota."""
+"""What `fix` wants of an object."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,6 @@ from qosgate.manifests.items import Item
 from qosgate.manifests.objects import read_object
 from qosgate.patching.documents import Edit, found_at
 from qosgate.patching.edits import pod_edits
-from qosgate.preview.plan import ObjectEdit
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class PodWish:
     decision: Decision
     decide: Callable[[Pod], Decision]
     """For another pod in the same place."""
+    fits_any_patch = False
 
     def edits(self, manifest: Any, *, is_deployed: bool) -> list[Edit]:
         pod, decision, path = self.pod, self.decision, self.item.template_path
@@ -50,13 +50,18 @@ class PodWish:
 
 
 @dataclass(frozen=True)
-class LooseningWish:
-    edit: ObjectEdit
+class ChangeWish:
+    """For a change that is the same in any manifest of the object, and that may go into any of its patches."""
+
+    change: Callable[[Any], object]
+    """Edits a manifest in place."""
+    words: str = ""
+    fits_any_patch = True
 
     def edits(self, manifest: Any, *, is_deployed: bool) -> list[Edit]:
-        loosened = wished(manifest, ())
-        self.edit.apply(loosened)
-        found = [each for each in differences(manifest, loosened) if each.path[0] == "spec"]
+        changed = wished(manifest, ())
+        self.change(changed)
+        found = [each for each in differences(manifest, changed) if each.path[0] != "status"]
         # Additions first, so that no mapping is empty on the way.
         return sorted((edit for each in found for edit in merge_edits(manifest, each)), key=lambda edit: edit[0])
 

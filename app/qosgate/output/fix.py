@@ -28,6 +28,14 @@ def fix_summary(result: FixResult) -> Iterator[str]:
         yield from (line(f.outcome, each, f.message) for f in each.findings if f.outcome in ("denied", "kept"))
     yield from map(unjudged_line, result.unjudged)
     yield from map(unread_line, result.unread)
+    if result.is_about_sizes:
+        made = sum(is_made for is_made, _, _ in result.others)
+        yield (
+            f"{'Resized' if result.is_written else 'Would resize'} {made:,} of {count(len(result.others), 'workload')}."
+            if result.others
+            else "The report has no new size for any workload in the files. If they name no namespace, pass -n."
+        )
+        return
     verb = "Fixed" if result.is_written else "Would fix"
     yield f"{verb} {len(result.fixed):,} of {count(len(result.previews), 'workload')}."
 

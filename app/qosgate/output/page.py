@@ -10,14 +10,13 @@ from typing import NamedTuple, get_args
 import jinja2
 
 from qosgate.kube.qos import QosClass
-from qosgate.kube.workloads import Workload
-from qosgate.output import units
-from qosgate.output.report import FREES_NOTHING, called_for, targets, unmeasured_note
+from qosgate.output import headlines, units
+from qosgate.output.report import called_for, targets, unmeasured_note
 from qosgate.output.terminal import count
-from qosgate.usage.containers import WOULD_BE_REMOVED, ContainerUsage
-from qosgate.usage.report import Report
+from qosgate.usage.report import Report, Row
+from qosgate.usage.summary import Summary, summarise
 
-_OFFENDERS = 8
+_LISTED = 6
 _ASSETS = files("qosgate.output") / "assets"
 
 
@@ -29,36 +28,79 @@ class Bar(NamedTuple):
     detail: str = ""
 
 
+class Team(NamedTuple):
+    name: str
+    rows: list[Row]
+
+    @property
+    def limited(self) -> int:
+        return sum(bool(row.container.declared.cpu_limit) for row in self.rows)
+
+    @property
+    def severe(self) -> int:
+        return sum(row.container.severity_now == "severe" for row in self.rows)
+
+    @property
+    def worse(self) -> int:
+        return sum(any(each.worse()) for row in self.rows if (each := row.container.comparison))
+
+
 def report_html(report: Report) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     style, script = ((_ASSETS / name).read_text("utf-8") for name in ("page.css", "page.js"))
-    rows, totals = report.worst_first(), report.scan.namespaces.values()
-    severe = [each for _, each in rows if each.measured.severity == "severe" and each.declared.cpu_limit]
+    rows, teams = report.worst_first(), dict[str, list[Row]]()
+    for row in rows:
+        teams.setdefault(row.usage.team, []).append(row)
+    summary = summarise(report, rows)
     return environment.from_string((_ASSETS / "page.html").read_text("utf-8")).render(
         report=report,
-        rows=rows,
-        limited=sum(bool(each.declared.cpu_limit) for _, each in rows),
-        freed=sum(each.limit_fate == WOULD_BE_REMOVED for _, each in rows),
-        has_throttling=any(each.measured.throttle_ratio is not None for _, each in rows),
-        severe=len(severe),
-        severe_freed=sum(each.limit_fate == WOULD_BE_REMOVED for each in severe),
-        pods=sum(sum(each.qos_before.values()) for each in totals),
+        summary=summary,
+        teams=[Team(*each) for each in sorted(teams.items())],
+        listed=_LISTED,
+        suffering=_suffering(summary),
+        better=_better(summary),
         qos=_qos_mix(report),
-        distribution=_distribution([each for _, each in rows]),
-        offenders=_offenders(rows),
         usage=_requested_against_used(report),
         unmeasured_note=unmeasured_note(report),
+        words=headlines,
         units=units,
         count=count,
         called_for=called_for,
         targets=targets,
-        frees_nothing=FREES_NOTHING,
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _suffering(summary: Summary) -> list[Bar]:
+    return [
+        Bar(
+            row.title,
+            row.container.throttled_cores,
+            "",
+            row.container.severity_now or "",
+            headlines.suffering(row),
+        )
+        for row in summary.suffering[:_LISTED]
+    ]
+
+
+def _better(summary: Summary) -> list[Bar]:
+    rows: Sequence[Row] = summary.rollout.better if summary.rollout else ()
+    shares = [(row, each.before.throttle_ratio or 0) for row in rows[:_LISTED] if (each := row.container.comparison)]
+    return [
+        Bar(
+            row.title,
+            share * row.container.measured.cores_in_all,
+            "",
+            "low",
+            f"{share:.1%} throttled before, and not at all now",
+        )
+        for row, share in shares
+    ]
 
 
 def _qos_mix(report: Report) -> list[Bar]:
@@ -72,44 +114,14 @@ def _qos_mix(report: Report) -> list[Bar]:
     ]
 
 
-def _distribution(containers: Sequence[ContainerUsage]) -> list[Bar]:
-    counts = Counter(
-        (each.measured.severity or units.NO_DATA) if each.declared.cpu_limit else "no limit" for each in containers
-    )
-    labels = {
-        "severe": "Severe, over 10%",
-        "moderate": "Moderate, 1% to 10%",
-        "low": "Low, under 1%",
-        "no limit": "No limit",
-        units.NO_DATA: "A limit, but no data",
-    }
-    return [Bar(label, counts[key], f"{counts[key]:,}", key.replace(" ", "-")) for key, label in labels.items()]
-
-
-def _offenders(rows: Sequence[tuple[Workload, ContainerUsage]]) -> list[Bar]:
-    """In a comparison, the worst of before, with what has become of them."""
-    bars = []
-    for workload, each in rows:
-        measured = each.before or each.measured
-        if measured.throttle_ratio and measured.severity != "low":
-            use = f"averages {units.cores(measured.cpu_mean)} of {units.cores(each.declared.cpu_limit)}"
-            detail = f"now: {units.throttling_now(each)}" if each.before else use
-            detail = detail if each.declared.cpu_limit else "its limit has been removed"
-            label = f"{workload.namespace}/{workload.name}: {each.name}"
-            bars.append(
-                Bar(label, measured.throttle_ratio, units.throttling(measured), measured.severity or "", detail)
-            )
-    return sorted(bars, key=lambda bar: bar.value, reverse=True)[:_OFFENDERS]
-
-
 def _requested_against_used(report: Report) -> list[Bar]:
     totals = report.capacity
     right_sized = None if totals.cores_freed is None else totals.cpu_requested - totals.cores_freed
     return [
         Bar(label, value, units.whole_cores(value), tone)
         for label, value, tone in (
-            ("Allocatable", totals.cpu_allocatable, "no-limit"),
-            ("Limited", totals.cpu_limited, "no-limit"),
+            ("Allocatable", totals.cpu_allocatable, "plain"),
+            ("Limited", totals.cpu_limited, "plain"),
             ("Requested", totals.cpu_requested, ""),
             ("Right-sized", right_sized, ""),
             ("Used, P95", totals.cpu_used_p95, "low"),

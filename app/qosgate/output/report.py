@@ -1,49 +1,30 @@
-"""The report as text and as JSON."""
+"""The report as text."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
-
-from pydantic.alias_generators import to_camel
+from collections.abc import Iterator, Sequence
 
 from qosgate.formats.text import printable
-from qosgate.output import units
-from qosgate.output.scan import scan_json
-from qosgate.output.terminal import bold, table
+from qosgate.output import headlines, units
+from qosgate.output.terminal import bold, count, table
 from qosgate.usage.autoscaling import Outlook
-from qosgate.usage.containers import ContainerUsage
-from qosgate.usage.report import Report
-
-FREES_NOTHING = "Removing limits alone frees nothing: nodes are filled by requests."
+from qosgate.usage.report import Report, Row
+from qosgate.usage.summary import Summary, summarise
 
 
-def report_text(report: Report) -> list[str]:
-    lines = [printable(f"INCOMPLETE. Prometheus: {problem}") for problem in report.problems]
-    if report.window is None:
-        lines.append("There is no usage data. Pass --prometheus URL to add throttling, requests and savings.")
-    elif report.earlier_window:
-        lines.append(f"Before: {report.earlier_window}. After: {report.window}.")
-    else:
-        lines.append(f"Measured from {report.window}.")
-    lines += ["", *_throttling(report)]
+def report_text(report: Report, top: int | None = None) -> list[str]:
+    """`top` is how many containers and autoscalers to list."""
+    lines = [bold(f"CPU limits and throttling in {report.cluster}"), *[headlines.SAMPLE] * report.is_sample]
+    lines += [headlines.scope(report), *(printable(f"INCOMPLETE. Prometheus: {each}") for each in report.problems)]
+    if not (rows := report.worst_first()):
+        return [*lines, "There are no workloads."]
+    summary = summarise(report, rows)
+    lines += ["", *_summary(report, summary, top), "", *_throttling(report, summary, rows[:top])]
     if report.window:
-        lines += ["", *_requests(report)]
+        lines += ["", *_requests(rows[:top])]
+    if top is not None and len(rows) > top:
+        lines += ["", f"--top leaves out {count(len(rows) - top, 'container')}."]
     if report.autoscalers:
-        lines += ["", *_autoscalers(report.autoscalers)]
+        lines += ["", *_autoscalers(report.autoscalers[:top])]
     return [*lines, "", *_capacity(report)]
-
-
-def report_json(report: Report) -> dict[str, Any]:
-    result = scan_json(report.scan)
-    for workload, usage in zip(result["workloads"], report.workloads, strict=True):
-        workload["usage"] = [_container_json(each) for each in usage.containers]
-    return result | {
-        "window": _camel(report.window),
-        "comparedTo": _camel(report.earlier_window),
-        "autoscalers": [_camel(each) for each in report.autoscalers],
-        "capacity": _camel(report.capacity) | {"monthlySavingAtMost": report.monthly_saving_at_most},
-        "unread": [{"file": None, "line": None, "message": f"Prometheus: {each}"} for each in report.problems],
-    }
 
 
 def called_for(outlook: Outlook) -> str:
@@ -69,23 +50,13 @@ def targets(outlook: Outlook) -> str:
     )
 
 
-def _container_json(container: ContainerUsage) -> dict[str, Any]:
-    return {
-        "container": container.name,
-        **_camel(container.measured),
-        "severity": container.measured.severity,
-        **_camel(container.declared),
-        "limitFate": container.limit_fate,
-        "recommendedCpu": container.recommended.cpu,
-        "recommendedMemory": container.recommended.memory,
-        "advice": container.recommended.advice or None,
-        "warnings": container.warnings,
-        "before": _camel(container.before),
-    }
-
-
-def _camel(value: Any) -> Any:
-    return value and asdict(value, dict_factory=lambda pairs: {to_camel(key): item for key, item in pairs})
+def _summary(report: Report, summary: Summary, top: int | None) -> Iterator[str]:
+    for figure, words, verdict in headlines.headlines(summary):
+        yield bold(f"{figure.replace('→', '->')} {words}{verdict and ': '}{verdict}.")
+    if summary.rollout:
+        yield from [headlines.when(summary)] * (report.earlier_window is None)
+        yield from (printable(f"Worse: {row.title}. {how}") for row, how in summary.rollout.worse[:top])
+    yield from map(printable, headlines.right_sizing(report, summary))
 
 
 def _with_notes(lines: list[str], notes: Sequence[Sequence[str]]) -> list[str]:
@@ -95,24 +66,22 @@ def _with_notes(lines: list[str], notes: Sequence[Sequence[str]]) -> list[str]:
     return noted
 
 
-def _throttling(report: Report) -> list[str]:
-    pairs = report.worst_first()
-    measured = ["THROTTLED", "", "MEAN CPU"] if report.window else []
-    earlier = ["THROTTLED BEFORE", "MEAN BEFORE"] if report.earlier_window else []
-    rows = []
-    for workload, each in pairs:
-        cells = [workload, each.name]
-        if each.before:
-            cells += [units.throttling(each.before), units.cores(each.before.cpu_mean)]
-        if measured:
-            cells += [units.throttling_now(each), each.measured.severity or "", units.cores(each.measured.cpu_mean)]
-        rows.append([*cells, units.cores(each.declared.cpu_limit, "none"), each.limit_fate])
-    lines = table(["WORKLOAD", "CONTAINER", *earlier, *measured, "LIMIT", "POLICY"], rows)
-    return _with_notes(lines, [each.warnings for _, each in pairs])
+def _throttling(report: Report, summary: Summary, rows: Sequence[Row]) -> list[str]:
+    header = ["THROTTLED BEFORE"] * bool(summary.rollout) + ["THROTTLED", "", "MEAN CPU"] * bool(report.window)
+    cells = []
+    for row in rows:
+        each, own = row.container, []
+        if summary.rollout:
+            own.append(units.share(each.comparison.before.throttle_ratio if each.comparison else None, "-"))
+        if report.window:
+            own += [units.throttling_now(each), each.severity_now or "", units.cores(each.measured.cpu_mean)]
+        cells.append([row.workload, each.name, *own, units.cores(each.declared.cpu_limit, "none"), each.limit_fate])
+    lines = table(["WORKLOAD", "CONTAINER", *header, "LIMIT", "POLICY"], cells)
+    return _with_notes(lines, [row.container.warnings + row.container.why_kept for row in rows])
 
 
-def _requests(report: Report) -> list[str]:
-    rows = [
+def _requests(rows: Sequence[Row]) -> list[str]:
+    cells = [
         [
             *(usage.preview.workload, each.name),
             *(units.cores(each.declared.cpu_request, "none"), units.cores(each.measured.cpu_p95)),
@@ -120,12 +89,20 @@ def _requests(report: Report) -> list[str]:
             *(units.memory(each.declared.memory_request, "none"), units.memory(each.measured.memory_peak)),
             *(units.memory(each.recommended.memory, "-"), each.recommended.advice),
         ]
-        for usage in report.workloads
-        for each in usage.containers
+        for usage, each in rows
     ]
-    return table(
-        ["WORKLOAD", "CONTAINER", "CPU REQUEST", "P95", "SUGGEST", "MEMORY REQUEST", "PEAK", "SUGGEST", ""], rows
-    )
+    header = [
+        "WORKLOAD",
+        "CONTAINER",
+        "CPU REQUEST",
+        "P95",
+        "SUGGESTED CPU",
+        "MEMORY REQUEST",
+        "PEAK",
+        "SUGGESTED MEMORY",
+        "",
+    ]
+    return table(header, cells)
 
 
 def _autoscalers(outlooks: Sequence[Outlook]) -> list[str]:
@@ -161,7 +138,4 @@ def _capacity(report: Report) -> list[str]:
             for each in totals.pools
         ]
         lines += ["", *table(("POOL", "NODES", "CORES FREED", "MEMORY FREED", "NODES FREED", "THE REST HELD BY"), rows)]
-    lines += ["", *filter(None, [unmeasured_note(report)]), FREES_NOTHING]
-    if report.monthly_saving_at_most is not None:
-        lines.append(bold(f"Upper bound on the saving: {report.monthly_saving_at_most:,.0f} a month at your price."))
-    return lines
+    return [*lines, "", *filter(None, [unmeasured_note(report)]), headlines.FREES_NOTHING]

@@ -1,7 +1,6 @@
 """Numbers as people read them. No data is never shown as a zero."""
 
 from qosgate.usage.containers import ContainerUsage
-from qosgate.usage.sizing import Measured
 
 NO_DATA = "no data"
 
@@ -27,11 +26,15 @@ def memory(value: float | None, absent: str = NO_DATA) -> str:
     return f"{value / 2**20:.0f}Mi"
 
 
-def throttling(measured: Measured, absent: str = NO_DATA) -> str:
-    if (ratio := measured.throttle_ratio) is None:
-        return absent
-    return "<0.1%" if 0 < ratio < 0.001 else f"{ratio:.1%}"
+def share(ratio: float | None, absent: str = NO_DATA) -> str:
+    return absent if ratio is None else "<0.1%" if 0 < ratio < 0.001 else f"{ratio:.1%}"
 
 
 def throttling_now(container: ContainerUsage) -> str:
-    return throttling(container.measured, NO_DATA if container.declared.cpu_limit else "no limit")
+    return share(container.throttle_ratio_now) if container.declared.cpu_limit else "no limit"
+
+
+def duration(seconds: int) -> str:
+    size, unit = (86_400, "day") if seconds >= 86_400 else (3600, "hour") if seconds >= 3600 else (60, "minute")
+    number = f"{seconds / size:.1f}".removesuffix(".0")
+    return f"{number} {unit}{'' if number == '1' else 's'}"

@@ -9,7 +9,8 @@ from http import HTTPStatus
 
 import structlog
 
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.watch import Watch
 from qosgate.kube.pod import ApiStruct, Identity
 from qosgate.tls.rotation import SecretData, is_whole, next_step

@@ -6,7 +6,8 @@ from typing import Any
 
 import structlog
 
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.errors import ClusterError
 
 _MOST_WAITING = 2000
 _PAUSE_SECONDS = 0.02  # At most 50 a second, which is a kubelet's share.

@@ -18,6 +18,7 @@ from prometheus_client import disable_created_metrics, start_http_server
 
 from qosgate.cluster.cache import ClusterCache
 from qosgate.cluster.client import Client, connect
+from qosgate.cluster.kubeconfig import Access
 from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.watch import Watch
 from qosgate.server.admission import Admission
@@ -112,13 +113,14 @@ class Server:
     async def _serve(self) -> None:
         options = self._options
         async with contextlib.AsyncExitStack() as stack:
-            client = None if options.offline else await stack.enter_async_context(connect(options.kubeconfig))
+            client = None if options.offline else await stack.enter_async_context(connect(Access(options.kubeconfig)))
             disable_created_metrics()  # type: ignore[no-untyped-call]
             start_http_server(options.metrics_port, options.host, self._metrics.registry)
             loops = [asyncio.create_task(loop) for loop in self._loops(client)]
             gc.freeze()  # What exists now lives for ever, and walking it would pause a review.
             gc.set_threshold(20_000)  # A review leaves no cycles.
-            log.info("serving", host=options.host, port=options.port, metricsPort=options.metrics_port)
+            cluster = {"context": client.context, "apiServer": client.server} if client else {}
+            log.info("serving", host=options.host, port=options.port, metricsPort=options.metrics_port, **cluster)
             if self._nodes is None:
                 log.info("nodes are not probed", assumption='rules.runtimes.cgroup "auto" is taken to mean "v2".')
             http = asyncio.create_task(self.http.serve())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from qosgate.formats.text import quoted
 from qosgate.kube.autoscaler import Autoscaler, ResourceMetric
 from qosgate.kube.blocks import Block, Section, blocks_of
 from qosgate.kube.pod import CPU
@@ -33,9 +34,11 @@ class Outlook:
     called_for_after: int | None
     metrics: list[MetricOutlook]
     warnings: list[str]
+    scaled_object: str | None
+    """The one of KEDA's that owns it."""
 
 
-def outlook(autoscaler: Autoscaler, usage: WorkloadUsage) -> Outlook:
+def outlook(autoscaler: Autoscaler, usage: WorkloadUsage, scaled_object: str | None) -> Outlook:
     spec, metrics, workload = autoscaler.spec, autoscaler.resource_metrics(), usage.preview.workload
     now = [blocks_of(pod.spec) for pod in usage.pods]
     after = [usage.right_sized(blocks) for blocks in now]
@@ -51,20 +54,23 @@ def outlook(autoscaler: Autoscaler, usage: WorkloadUsage) -> Outlook:
             ratios.append(usage_ratio(metric, amount or 0, request, pods))
         return replicas_called_for(spec, ratios, pods) if ratios else None
 
-    wanted = called_for(now)
-    warnings = [text for metric in metrics if (text := _warning(autoscaler, metric, now))]
+    wanted = called_for(now) if pods else None
+    warnings = [text for metric in metrics if pods and (text := _warning(autoscaler, metric, now))]
     if len(spec.metrics) > len(metrics):
         warnings.append("It also scales on metrics other than CPU and memory, which can call for more replicas.")
+    if scaled_object:
+        warnings.append(f"ScaledObject {quoted(scaled_object)} owns it, so change the target in that one's trigger.")
     return Outlook(
         workload.namespace,
         autoscaler.metadata.name,
-        f"{workload.kind}/{workload.name}",
+        workload.kind_and_name,
         pods,
         wanted,
         None if wanted is None else first_step(spec, pods, wanted),
-        called_for(after) if any(each.recommended.cpu for each in usage.containers) else None,
+        called_for(after) if pods and any(each.recommended.cpu for each in usage.containers) else None,
         [_metric_outlook(metric, now, after) for metric in metrics],
         warnings,
+        scaled_object,
     )
 
 
@@ -93,24 +99,20 @@ def _is_stopped(metric: ResourceMetric, request: int | None) -> bool:
     return not request and not metric.target.average_value
 
 
-def _name(metric: ResourceMetric) -> str:
-    return f"{metric.name} of {metric.container}" if metric.container else metric.name
-
-
 def _metric_outlook(metric: ResourceMetric, now: Pods, after: Pods) -> MetricOutlook:
     percent = metric.target.average_utilization
     if not percent:
-        return MetricOutlook(_name(metric), str(metric.target.average_value), None)
+        return MetricOutlook(metric.title, str(metric.target.average_value), None)
     old, new = (_total(metric, pods, "requests") for pods in (now, after))
     moved = f"{max(round(percent * old / new), 1)}%" if old and new and old != new else None
-    return MetricOutlook(_name(metric), f"{percent}%", moved)
+    return MetricOutlook(metric.title, f"{percent}%", moved)
 
 
 def _warning(autoscaler: Autoscaler, metric: ResourceMetric, pods: Pods) -> str | None:
     request, limit = _total(metric, pods, "requests"), _total(metric, pods, "limits")
     if _is_stopped(metric, request):
-        return f"It cannot scale on {_name(metric)}, because a container has no request. Adding one will make it start."
+        return f"It cannot scale on {metric.title}, because a container has no request. Adding one will make it start."
     highest = usage_ratio(metric, limit, request, len(pods)) if limit else None
     if highest is not None and highest <= scale_up_threshold(autoscaler.spec):
-        return f"It can never scale up on {_name(metric)}, because usage reaches the limit before it passes the target."
+        return f"It can never scale up on {metric.title}, because usage reaches the limit before it passes the target."
     return None

@@ -18,6 +18,8 @@ from qosgate.usage.sizing import percentile_95
 class Pool:
     name: str
     nodes: int
+    nodes_needed: int
+    """By today's requests."""
     cores_freed: float
     memory_freed: float
     nodes_freed: int
@@ -59,8 +61,10 @@ class _Demand:
         return (self.total(0) - self.total(1)) / UNIT
 
 
-def capacity(usages: Sequence[WorkloadUsage], nodes: Sequence[Node], pool_labels: Sequence[str]) -> Capacity:
+def capacity(usages: Sequence[WorkloadUsage], nodes: Sequence[Node], pool_labels: Sequence[str], step: int) -> Capacity:
     pools: dict[str, list[Node]] = defaultdict(list)
+    # A virtual node holds no spare room: it is made to the size of its pods.
+    nodes = [node for node in nodes if not node.is_virtual]
     for node in nodes:
         labels = node.metadata.labels
         pools[next((labels[key] for key in pool_labels if key in labels), "(no pool)")].append(node)
@@ -94,7 +98,7 @@ def capacity(usages: Sequence[WorkloadUsage], nodes: Sequence[Node], pool_labels
         if each.measured.cpu_mean is None
     )
     is_sized = freed(CPU) is not None
-    used = _cores_at_each_point(usages)
+    used = _cores_at_each_point(usages, step)
     return Capacity(
         _allocatable(nodes, CPU) / UNIT or None,
         requested(CPU),
@@ -120,18 +124,22 @@ def _pool(name: str, nodes: Sequence[Node], cpu: _Demand, memory: _Demand) -> Po
     now, after = (
         {"CPU": nodes_needed(cpu, CPU, stage), "memory": nodes_needed(memory, MEMORY, stage)} for stage in (0, 1)
     )
-    nodes_freed = min(math.ceil(max(now.values())), len(nodes)) - math.ceil(max(after.values()))
-    return Pool(name, len(nodes), cpu.freed, memory.freed, max(nodes_freed, 0), max(after, key=after.__getitem__))
+    needed = min(math.ceil(max(now.values())), len(nodes))
+    nodes_freed = needed - math.ceil(max(after.values()))
+    return Pool(
+        name, len(nodes), needed, cpu.freed, memory.freed, max(nodes_freed, 0), max(after, key=after.__getitem__)
+    )
 
 
-def _cores_at_each_point(usages: Sequence[WorkloadUsage]) -> list[float]:
+def _cores_at_each_point(usages: Sequence[WorkloadUsage], step: int) -> list[float]:
     """Summed before the percentile is taken, because workloads do not all peak at once."""
     totals: dict[int, float] = defaultdict(float)
     for usage in usages:
         for container in usage.containers:
             for run in container.runs.values():
+                presence = run.presence(step)
                 for point, cores in zip(run.cpu_points, run.cpu, strict=True):
-                    totals[point] += cores
+                    totals[point] += cores * presence
     return [totals[point] for point in range(min(totals), max(totals) + 1)] if totals else []
 
 

@@ -1,31 +1,58 @@
 """A workload's containers, each with what it declares, what it used, and what the policy does to its limit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
-from qosgate.kube.blocks import Block, blocks_of, pod_level
+from qosgate.engine.findings import Finding
+from qosgate.engine.quota_file import mounted_file
+from qosgate.formats.text import quoted
+from qosgate.kube.blocks import Block, Role, blocks_of, pod_level
 from qosgate.kube.cgroup import cpu_limit_in_effect
 from qosgate.kube.pod import CPU, MEMORY
 from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.kube.running import RunningPod
 from qosgate.preview.workload import Preview
+from qosgate.usage.advice import Recommendation, Situation, hint_about_minimum, recommend, warnings_about
+from qosgate.usage.comparing import Comparison, around_own_limit, moment_freed, whole_stage
 from qosgate.usage.history import History, Run
-from qosgate.usage.sizing import Declared, Measured, Recommendation, Sizing, measure, recommend, warnings_about
+from qosgate.usage.sizing import Declared, Measured, Severity, Sizing, measure, severity_of
 
 WOULD_BE_REMOVED = "would be removed"
 
+_UNTIL_SCRAPED = timedelta(minutes=15)
 
-@dataclass(frozen=True)
+
+@dataclass
 class ContainerUsage:
     name: str
+    role: Role
     declared: Declared
     measured: Measured
     before: Measured | None
     """In the window that is compared to."""
     recommended: Recommendation
     limit_fate: str
+    why_kept: list[str]
+    """Each a sentence with its remedy."""
     warnings: list[str]
     runs: Mapping[str, Run]
+    comparison: Comparison | None
+
+    @property
+    def throttle_ratio_now(self) -> float | None:
+        """Since the rollout, if there was one. None with no limit."""
+        ratio = self.comparison.after.throttle_ratio if self.comparison else self.measured.throttle_ratio
+        return ratio if self.declared.cpu_limit else None
+
+    @property
+    def severity_now(self) -> Severity | None:
+        return severity_of(self.throttle_ratio_now)
+
+    @property
+    def throttled_cores(self) -> float:
+        """Its use, times the share of it that meets the limit: a measure of how much work is held up."""
+        return (self.throttle_ratio_now or 0) * self.measured.cores_in_all
 
 
 @dataclass(frozen=True)
@@ -33,6 +60,7 @@ class WorkloadUsage:
     preview: Preview
     pods: Sequence[RunningPod]
     containers: list[ContainerUsage]
+    team: str = ""
 
     def right_sized(self, blocks: Sequence[Block]) -> list[Block]:
         """With the recommended requests, where there are any."""
@@ -47,17 +75,17 @@ class WorkloadUsage:
         return resized
 
 
-def workload_usage(
-    preview: Preview, pods: Sequence[RunningPod], history: History | None, earlier: History | None, sizing: Sizing
-) -> WorkloadUsage:
-    return WorkloadUsage(preview, pods, list(_containers(preview, pods, history, earlier, sizing)))
-
-
-def _containers(
-    preview: Preview, pods: Sequence[RunningPod], history: History | None, earlier: History | None, sizing: Sizing
+def containers_of(
+    preview: Preview,
+    pods: Sequence[RunningPod],
+    histories: Sequence[History],
+    sizing: Sizing,
+    vertical_scaler: str | None,
 ) -> Iterator[ContainerUsage]:
-    workload = preview.workload
-    blocks = blocks_of(workload.pod.spec)
+    """`histories` holds the window's, if there is a Prometheus, and then the one that it is compared to."""
+    (history, earlier, *_), workload, decision = (*histories, None, None), preview.workload, preview.decision
+    # With no pod to look at, the next one is what runs.
+    blocks = blocks_of(workload.pod.spec) if pods else decision.after if decision.mode == "enforce" else decision.before
     killed = {
         name
         for pod in pods
@@ -66,52 +94,116 @@ def _containers(
     }
     is_sized_as_a_whole = bool((whole := pod_level(blocks)) and whole.requests)
     for block in blocks:
-        if block.name is None:
+        key = workload.namespace, (workload.kind, workload.name), block.name or ""
+        by_pod, step = (history.of(*key), history.window.step) if history else ({}, 0)
+        if block.container is None or (block.role == "init container" and not by_pod):
             continue
-        key = workload.namespace, (workload.kind, workload.name), block.name
-        runs, step = (history.of(*key), history.window.step) if history else ({}, 0)
-        if block.role == "init container" and not runs:
-            continue
-        limit = cpu_limit_in_effect(block, blocks)
+        runs, limit = by_pod.values(), cpu_limit_in_effect(block, blocks)
         values = block.requests.get(CPU), limit, block.requests.get(MEMORY), block.limits.get(MEMORY)
         declared = Declared(*(value / UNIT if value else None for value in values))
-        measured = measure(runs.values(), step, oom_killed=block.name in killed)
-        recommended = recommend(declared, runs.values(), measured, step, sizing) if history else Recommendation()
-        if recommended.cpu and not recommended.advice and preview.decision.qos_after == "Guaranteed":
-            recommended = replace(
-                recommended, advice="Set the limits to the same values, so that the pod stays Guaranteed."
+        measured = measure(runs, step, oom_killed=block.name in killed)
+        findings = _findings_about_limit(preview, block)
+        fate = (
+            _limit_fate(preview, findings)
+            if limit
+            else "no limit"
+            if measured.throttle_ratio is None
+            else "limit removed"
+        )
+        warnings, recommended = warnings_about(None if is_sized_as_a_whole else declared, measured), Recommendation()
+        if history:
+            situation = Situation(
+                fate != WOULD_BE_REMOVED,
+                decision.qos_after == "Guaranteed",
+                workload.kind in ("Job", "CronJob"),
+                _pods_without_data(block, pods, by_pod, history) if by_pod or _is_known(pods, history) else (),
+                _ruled_out(key[:2] in history.incomplete, is_sized_as_a_whole, vertical_scaler),
             )
-        if is_sized_as_a_whole and recommended.cpu:
-            recommended = Recommendation(advice="The pod is sized by spec.resources, so there is no suggestion.")
-        if history and key[:2] in history.incomplete:
-            recommended = Recommendation(advice="Prometheus did not answer.")
+            recommended = recommend(declared, runs, measured, situation, step, sizing)
+            if not limit and (file := mounted_file(block.container)):
+                warnings += filter(None, [hint_about_minimum(file.cpu / UNIT, runs, step)])
         yield ContainerUsage(
-            block.name,
+            block.container.name,
+            block.role,
             declared,
             measured,
             measure(earlier.of(*key).values(), earlier.window.step) if earlier else None,
             recommended,
-            _limit_fate(preview, block)
-            if limit
-            else "no limit"
-            if measured.throttle_ratio is None
-            else "limit removed",
-            warnings_about(None if is_sized_as_a_whole else declared, measured),
-            runs,
+            fate,
+            _why_kept(preview, findings) if limit and fate != WOULD_BE_REMOVED else [],
+            warnings,
+            by_pod,
+            _comparison([(each, each.of(*key)) for each in histories], has_limit=bool(limit)),
         )
 
 
-def _limit_fate(preview: Preview, block: Block) -> str:
+def _comparison(found: Sequence[tuple[History, Mapping[str, Run]]], *, has_limit: bool) -> Comparison | None:
+    match found:
+        case [(history, runs)] if not has_limit and (point := moment_freed(runs.values())) is not None:
+            return around_own_limit(runs.values(), point, history.window)
+        case [(history, runs), (earlier, old_runs)] if runs or old_runs:
+            had_limit = any(run.periods for run in old_runs.values()) if old_runs else has_limit
+            before = whole_stage(old_runs.values(), earlier.window, has_limit=had_limit)
+            return Comparison(
+                earlier.window.end, before, whole_stage(runs.values(), history.window, has_limit=has_limit)
+            )
+    return None
+
+
+def _ruled_out(is_incomplete: bool, is_sized_as_a_whole: bool, vertical_scaler: str | None) -> str:
+    if is_incomplete:
+        return "Prometheus did not answer."
+    if vertical_scaler:
+        return f"VerticalPodAutoscaler {quoted(vertical_scaler)} sets its requests, so there is no suggestion."
+    return "The pod is sized by spec.resources, so there is no suggestion." * is_sized_as_a_whole
+
+
+def _is_known(pods: Sequence[RunningPod], history: History) -> bool:
+    return any(pod.metadata.name in history.known_pods.get(pod.metadata.namespace, ()) for pod in pods)
+
+
+def _pods_without_data(
+    block: Block, pods: Sequence[RunningPod], runs: Mapping[str, Run], history: History
+) -> list[str]:
+    """Of those that ought to have some. A suggestion for the rest could be far too small for them."""
+
+    def is_due(pod: RunningPod) -> bool:
+        has_it = any(each.name == block.name for each in (*pod.spec.containers, *pod.spec.init_containers))
+        created = datetime.fromisoformat(pod.metadata.creation_timestamp or history.window.end.isoformat())
+        is_old = pod.status.phase == "Running" and created < history.window.end - _UNTIL_SCRAPED
+        return has_it and (is_old or _is_known([pod], history))
+
+    return (
+        []
+        if block.role == "init container"
+        else sorted(pod.metadata.name for pod in pods if pod.metadata.name not in runs and is_due(pod))
+    )
+
+
+def _findings_about_limit(preview: Preview, block: Block) -> list[Finding]:
     """A container with no limit of its own shares the fate of the pod's."""
     names = {block.name} if block.limits.get(CPU) else {block.name, None}
-    about_it = [
+    return [
         each
         for each in preview.decision.findings
         if (each.rule == "cpuLimit" and each.container in names) or each.rule == "policy"
     ]
-    if any(each.outcome == "changed" for each in about_it):
+
+
+def _limit_fate(preview: Preview, findings: Sequence[Finding]) -> str:
+    if any(each.outcome == "changed" for each in findings):
         return WOULD_BE_REMOVED
-    if not about_it:
+    if not findings:
         return f"kept: cpuLimit.action is {preview.decision.policy.rules.cpu_limit.action}"
-    outcome = "denied" if about_it[0].outcome == "denied" else "kept"
-    return f"{outcome}: {', '.join(dict.fromkeys(each.reason.code for each in about_it))}"
+    outcome = "denied" if findings[0].outcome == "denied" else "kept"
+    return f"{outcome}: {', '.join(dict.fromkeys(each.reason.code for each in findings))}"
+
+
+def _why_kept(preview: Preview, findings: Sequence[Finding]) -> list[str]:
+    if not findings:
+        action = preview.decision.policy.rules.cpu_limit.action
+        return [f'It keeps its limit, since rules.cpuLimit.action is "{action}". To remove it, set that to "remove".']
+    return [
+        f"It keeps its limit: {each.cause}." if each.explanation else each.message[0].upper() + each.message[1:]
+        for each in findings
+    ]

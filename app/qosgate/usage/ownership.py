@@ -1,7 +1,7 @@
 """Which workload a pod belonged to, though the pod is long gone."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from qosgate.usage.prometheus import Series
 
@@ -28,9 +28,14 @@ OWNER_METRICS = {"kube_pod_owner": "pod", "kube_replicaset_owner": "replicaset",
 class Ownership:
     """By the cluster for a running pod, else by kube-state-metrics, else by the pod's name."""
 
-    def __init__(self, running: Mapping[str, WorkloadKey], owner_series: Mapping[str, Sequence[Series]]) -> None:
+    def __init__(
+        self,
+        running: Mapping[str, WorkloadKey],
+        owner_series: Mapping[str, Sequence[Series]],
+        workloads: Collection[WorkloadKey] = (),
+    ) -> None:
         self._running = running
-        self._workloads = set(running.values())
+        self._workloads = {*running.values(), *workloads}
         self._owners = {
             (kind, each.metric.get(OWNER_METRICS[metric], "")): (each.metric["owner_kind"], each.metric["owner_name"])
             for metric, kind in zip(OWNER_METRICS, ("Pod", "ReplicaSet", "Job"), strict=True)

@@ -1,22 +1,26 @@
 """Prometheus' HTTP API, as people run it. Anything short of a whole answer is an error, never an empty result."""
 
+import asyncio
 import re
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from http import HTTPStatus
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import NamedTuple
 
 import aiohttp
 import msgspec
 
-T = TypeVar("T")
-
 _MATCHER = r"""\s*[a-zA-Z_]\w*\s*(?:=|!=|=~|!~)\s*(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')\s*"""
-_TOO_MUCH = re.compile(r"too many samples|maximum number of|limit exceeded|exceeded .*limit|maxSamples", re.IGNORECASE)
+_TOO_MUCH = re.compile(
+    r"too many samples|maximum number of|limit exceeded|exceeded .*limit|maxSamples|too long|too large", re.IGNORECASE
+)
 _CONNECTIONS = 4
+_PAUSES_AFTER_429 = (1, 2, 5, 15, 30)
+_LONGEST_PAUSE = 60
 
 
 class QueryError(Exception):
@@ -31,13 +35,25 @@ class UnreachableError(Exception):
     """No query can succeed."""
 
 
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: str = ""
+
+
+Transport = Callable[[str, Mapping[str, str]], Awaitable[Reply]]
+"""Takes a path below the store's own, and the fields of a query."""
+
+
 @dataclass(frozen=True)
 class Endpoint:
-    url: str
-    headers: Mapping[str, str]
-    ca_file: Path | None
-    matchers: str
-    timeout: float
+    url: str | None = None
+    service: str | None = None
+    """NAMESPACE/NAME:PORT with any path prefix, to reach through the API server. With neither, one is looked for."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    ca_file: Path | None = None
+    matchers: str = ""
+    timeout: float = 120
 
 
 class Series(msgspec.Struct, gc=False):
@@ -50,9 +66,9 @@ class _Result(msgspec.Struct):
     result: list[Series]
 
 
-class _Answer(msgspec.Struct, Generic[T]):
+class _Answer(msgspec.Struct):
     status: str
-    data: T | None = None
+    data: _Result | None = None
     error: str = ""
     warnings: list[str] = []
     is_partial: bool = msgspec.field(default=False, name="isPartial")
@@ -69,43 +85,33 @@ def label_matchers(text: str) -> str:
 
 
 class Prometheus:
-    def __init__(self, session: aiohttp.ClientSession, endpoint: Endpoint) -> None:
-        self._session = session
-        self._endpoint = endpoint
+    def __init__(self, send: Transport, matchers: str, secrets: Collection[str] = ()) -> None:
+        self._send = send
+        self._matchers = matchers
+        self._secrets = secrets
 
     def selector(self, metric: str, *matchers: str) -> str:
-        return f"{metric}{{{','.join(filter(None, [*matchers, self._endpoint.matchers]))}}}"
+        return f"{metric}{{{','.join(filter(None, [*matchers, self._matchers]))}}}"
 
     async def instant(self, query: str, at: datetime) -> list[Series]:
-        return (await self._ask("POST", "query", _Result, query=query, time=at.timestamp())).result
+        return await self._ask("query", query=query, time=at.timestamp())
 
     async def over_time(self, query: str, start: datetime, end: datetime, step: int) -> list[Series]:
-        times = {"start": start.timestamp(), "end": end.timestamp(), "step": step}
-        return (await self._ask("POST", "query_range", _Result, query=query, **times)).result
+        # Without `nocache`, VictoriaMetrics moves the points to suit its cache. Other stores ignore it.
+        return await self._ask(
+            "query_range", query=query, start=start.timestamp(), end=end.timestamp(), step=step, nocache=1
+        )
 
-    async def label_values(self, label: str, selector: str, start: datetime, end: datetime) -> list[str]:
-        parameters = {"match[]": selector, "start": start.timestamp(), "end": end.timestamp()}
-        return await self._ask("GET", f"label/{label}/values", list[str], **parameters)
-
-    async def _ask(self, method: str, path: str, shape: type[T], **parameters: object) -> T:
-        url, fields = f"{self._endpoint.url.rstrip('/')}/api/v1/{path}", {k: str(v) for k, v in parameters.items()}
-        query, form = (fields, None) if method == "GET" else (None, fields)
-        try:
-            # No redirects: they would carry the extra headers to another host.
-            async with self._session.request(method, url, params=query, data=form, allow_redirects=False) as response:
-                status, body = response.status, await response.read()
-        except TimeoutError:
-            raise QueryError(f"there was no answer within {self._endpoint.timeout:g} s") from None
-        except aiohttp.ClientConnectorError as error:
-            raise UnreachableError(str(error)) from None
-        except aiohttp.ClientError as error:
-            raise QueryError(f"the answer broke off ({type(error).__name__})") from None
-        if status in (401, 403):
+    async def _ask(self, path: str, **parameters: object) -> list[Series]:
+        status, body, _ = await self._patiently(
+            f"api/v1/{path}", {key: str(value) for key, value in parameters.items()}
+        )
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise UnreachableError(f"it answered {status}. Check the token and the headers")
         try:
-            answer = msgspec.json.decode(body, type=_Answer[shape], strict=False)  # type: ignore[valid-type]
+            answer = msgspec.json.decode(body, type=_Answer, strict=False)
         except msgspec.DecodeError:
-            if status < 405:
+            if status < HTTPStatus.METHOD_NOT_ALLOWED and not _TOO_MUCH.search(body.decode(errors="replace")):
                 raise UnreachableError(
                     f"it answered {status}, but not as Prometheus' API does. Check the URL"
                 ) from None
@@ -114,22 +120,44 @@ class Prometheus:
             raise self._failure(f"it was rejected with {status}", answer.error)
         if answer.warnings or answer.is_partial:
             raise self._failure("the answer was partial", "; ".join(answer.warnings))
-        data: T = answer.data
-        return data
+        return answer.data.result
+
+    async def _patiently(self, path: str, fields: Mapping[str, str]) -> Reply:
+        for pause in _PAUSES_AFTER_429:
+            if (reply := await self._send(path, fields)).status != HTTPStatus.TOO_MANY_REQUESTS:
+                return reply
+            await asyncio.sleep(min(int(reply.retry_after), _LONGEST_PAUSE) if reply.retry_after.isdecimal() else pause)
+        return await self._send(path, fields)
 
     def _failure(self, what: str, words: str) -> QueryError:
         """A proxy's error page can echo the request's headers, and this text ends up in a report that is passed on."""
-        for value in self._endpoint.headers.values():
-            if secret := value.rpartition(" ")[2]:
-                words = words.replace(secret, "***")
+        for secret in self._secrets:
+            words = words.replace(secret, "***")
+        # VictoriaMetrics repeats the query before it gives the cause.
+        words = re.sub(r'query="(?:[^"\\]|\\.)*"', "query", words)
         return QueryError(f"{what}: {words.strip():.300}")
 
 
 @asynccontextmanager
-async def open_prometheus(endpoint: Endpoint) -> AsyncIterator[Prometheus]:
-    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=endpoint.ca_file), limit=_CONNECTIONS)
+async def open_prometheus(url: str, endpoint: Endpoint) -> AsyncIterator[Prometheus]:
+    async def send(path: str, fields: Mapping[str, str]) -> Reply:
+        try:
+            # No redirects: they would carry the extra headers to another host.
+            async with session.post(f"{url.rstrip('/')}/{path}", data=fields, allow_redirects=False) as response:
+                return Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
+        except TimeoutError:
+            raise QueryError(f"there was no answer within {endpoint.timeout:g} s") from None
+        except aiohttp.ClientConnectorError as error:
+            raise UnreachableError(str(error)) from None
+        except aiohttp.ClientError as error:
+            raise QueryError(f"the answer broke off ({type(error).__name__})") from None
+
+    trust = ssl.create_default_context(cafile=endpoint.ca_file)
+    trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # As curl and kubectl verify.
+    connector = aiohttp.TCPConnector(ssl=trust, limit=_CONNECTIONS)
     timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=endpoint.timeout)
+    secrets = list(filter(None, (value.rpartition(" ")[2] for value in endpoint.headers.values())))
     async with aiohttp.ClientSession(
         connector=connector, headers=endpoint.headers, timeout=timeout, trust_env=True
     ) as session:
-        yield Prometheus(session, endpoint)
+        yield Prometheus(send, endpoint.matchers, secrets)

@@ -1,76 +1,161 @@
 """A scan joined with its history: everything that `report` shows."""
 
+import statistics
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from qosgate.kube.node import Node
+from qosgate.kube.node import POOL_LABELS, Node
 from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
-from qosgate.preview.scan import ClusterScan
+from qosgate.preview.scan import ClusterScan, ScannedWorkload, by_workload
 from qosgate.preview.workload import GRAVEST_FIRST, Preview, gravest, preview
 from qosgate.usage.autoscaling import Outlook, outlook
 from qosgate.usage.capacity import Capacity, capacity
-from qosgate.usage.containers import ContainerUsage, WorkloadUsage, workload_usage
+from qosgate.usage.comparing import around_moment, moment_freed
+from qosgate.usage.containers import ContainerUsage, WorkloadUsage, containers_of
 from qosgate.usage.history import History
 from qosgate.usage.sizing import Sizing
 from qosgate.usage.window import Window
 
 
+class Price(NamedTuple):
+    """Of a core, for a month."""
+
+    amount: float
+    currency: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    sizing: Sizing
+    pool_label: str | None = None
+    team_label: str | None = None
+    price: Price | None = None
+
+
+@dataclass
+class Sighting:
+    """What was read from the cluster, beyond the scan."""
+
+    cluster: str
+    pods: list[tuple[Workload, RunningPod]] = field(default_factory=list)
+    nodes: Sequence[Node] = ()
+    vertical_scalers: Mapping[tuple[str, str, str], str] = field(default_factory=dict)
+    """The names of those that act, by their target's namespace, kind and name."""
+    scaled_objects: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """By the namespace and name of the HPA that each one owns."""
+
+
+class Row(NamedTuple):
+    usage: WorkloadUsage
+    container: ContainerUsage
+
+    @property
+    def workload(self) -> Workload:
+        return self.usage.preview.workload
+
+    @property
+    def title(self) -> str:
+        return f"{self.workload.namespace}/{self.workload.name}: {self.container.name}"
+
+
 @dataclass(frozen=True)
 class Report:
+    cluster: str
     scan: ClusterScan
+    settings: Settings
+    history: History | None
     window: Window | None
+    """As much of the one asked for as has data."""
     earlier_window: Window | None
-    sizing: Sizing
     workloads: list[WorkloadUsage]
     autoscalers: list[Outlook]
     capacity: Capacity
-    monthly_saving_at_most: float | None
     problems: list[str]
+    is_sample: bool = False
 
-    def worst_first(self) -> list[tuple[Workload, ContainerUsage]]:
-        def badness(pair: tuple[Workload, ContainerUsage]) -> list[float]:
-            stages = pair[1].measured, pair[1].before
-            return [-1 if each is None or each.throttle_ratio is None else each.throttle_ratio for each in stages]
+    @property
+    def monthly_saving_at_most(self) -> float | None:
+        price, cores = self.settings.price, self.capacity.cores_freed
+        return None if price is None or cores is None else max(cores, 0) * price.amount
 
-        pairs = [(usage.preview.workload, each) for usage in self.workloads for each in usage.containers]
-        return sorted(pairs, key=badness, reverse=True)
+    def worst_first(self) -> list[Row]:
+        """What a limit holds up now, weighted by CPU, and then what one used to."""
+
+        def badness(row: Row) -> tuple[float, float, bool]:
+            each = row.container
+            earlier = (each.before or each.measured).throttle_ratio or 0
+            return each.throttled_cores, earlier * each.measured.cores_in_all, bool(each.declared.cpu_limit)
+
+        return sorted(
+            (Row(usage, each) for usage in self.workloads for each in usage.containers), key=badness, reverse=True
+        )
 
 
-def build_report(
-    scan: ClusterScan,
-    pods: Sequence[tuple[Workload, RunningPod]],
-    nodes: Sequence[Node],
-    histories: Sequence[History],
-    sizing: Sizing,
-    pool_labels: Sequence[str],
-    core_price: float | None,
-) -> Report:
+def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[History], settings: Settings) -> Report:
     """`histories` holds the window's, if there is a Prometheus, and then the one that it is compared to."""
-    history, earlier, *_ = (*histories, None, None)
-    members, previews = defaultdict(list), dict[str, Preview]()
-    for workload, pod in pods:
+    members, previews = defaultdict(list), dict[tuple[str, str, str], Preview]()
+    for workload, pod in sighting.pods:
         # Usage is held against what runs, so here a workload is judged by the pod that fares worst.
         judged = preview(workload, scan.policy, scan.snapshot.facts(workload.namespace), scan.now, stored=True)
-        previews[str(workload)] = min(previews.get(str(workload), judged), judged, key=_gravity)
+        previews[key_of(workload)] = min(previews.get(key_of(workload), judged), judged, key=_gravity)
         if not pod.waits_for_a_node:  # Until then it holds nothing and uses nothing.
-            members[str(workload)].append(pod)
-    names = [str(row.preview.workload) for row in scan.rows]
-    usages = [workload_usage(previews[name], members[name], history, earlier, sizing) for name in names]
+            members[key_of(workload)].append(pod)
+    usages = []
+    for row, *_ in by_workload(scan.rows):
+        key = key_of(row.preview.workload)
+        judged, pods = previews.get(key, row.preview), members[key]
+        containers = containers_of(judged, pods, histories, settings.sizing, sighting.vertical_scalers.get(key))
+        usages.append(WorkloadUsage(judged, pods, list(containers), _team_of(row, scan, settings.team_label)))
     outlooks = [
-        outlook(autoscaler, usage)
+        outlook(each, usage, sighting.scaled_objects.get((workload.namespace, each.metadata.name)))
         for usage in usages
-        for autoscaler in scan.snapshot.facts(usage.preview.workload.namespace).autoscalers.value
-        if usage.pods and autoscaler.scales(usage.preview.workload.kind, usage.preview.workload.name)
+        for workload in [usage.preview.workload]
+        for each in scan.snapshot.facts(workload.namespace).autoscalers.value
+        if each.scales(workload.kind, workload.name)
     ]
-    totals = capacity(usages, nodes, pool_labels)
-    saving = None if core_price is None or totals.cores_freed is None else max(totals.cores_freed, 0) * core_price
+    history, earlier, *_ = (*histories, None, None)
     problems = list(dict.fromkeys(problem for each in histories for problem in each.problems))
-    if history and usages and not history.runs and not problems:
-        problems.append("There are no cAdvisor series for these pods. Check the window, the URL and the selector.")
-    windows = [each.window if each else None for each in (history, earlier)]
-    return Report(scan, windows[0], windows[1], sizing, usages, outlooks, totals, saving, problems)
+    if history and sighting.pods and not history.runs and not problems:
+        problems.append(
+            'Its cAdvisor series for these pods have no label "container". Check how they are relabelled.'
+            if any(history.known_pods.values())
+            else "There are no cAdvisor series for these pods. Check the window, the URL and the selector."
+        )
+    if history and not earlier:
+        _compare_neighbours(usages, history.window)
+    pool_labels = [settings.pool_label] if settings.pool_label else POOL_LABELS
+    totals = capacity(usages, sighting.nodes, pool_labels, history.window.step if history else 0)
+    windows = [each.measured if each else None for each in (history, earlier)]
+    return Report(sighting.cluster, scan, settings, history, windows[0], windows[1], usages, outlooks, totals, problems)
+
+
+def key_of(workload: Workload) -> tuple[str, str, str]:
+    return workload.namespace, workload.kind, workload.name
+
+
+def _compare_neighbours(usages: Sequence[WorkloadUsage], window: Window) -> None:
+    """A container whose limit did not go can suffer from the others' going, so it is split where its namespace is."""
+    moments = defaultdict(list)
+    for usage in usages:
+        for each in usage.containers:
+            if each.comparison and (point := moment_freed(each.runs.values())) is not None:
+                moments[usage.preview.workload.namespace].append(point)
+    for usage in usages:
+        for each in usage.containers if (points := moments.get(usage.preview.workload.namespace)) else ():
+            if each.comparison is None and each.runs:
+                point, has_limit = statistics.median_low(points or ()), bool(each.declared.cpu_limit)
+                each.comparison = around_moment(each.runs.values(), point, window, has_limit=has_limit)
+
+
+def _team_of(row: ScannedWorkload, scan: ClusterScan, label: str | None) -> str:
+    workload, controller = row.live.workload, row.live.controller
+    if label is None:
+        return workload.namespace
+    labels = {**(scan.snapshot.facts(workload.namespace).labels.value or {}), **workload.pod.metadata.labels}
+    return (labels | (controller.metadata.labels if controller else {})).get(label) or f"(no {label})"
 
 
 def _gravity(judged: Preview) -> int:

@@ -1,4 +1,4 @@
-"""What one container's history says: how throttled it is, and what it should request."""
+"""What one container's history says: how throttled it is, and how much it uses."""
 
 import math
 import statistics
@@ -11,10 +11,6 @@ from typing import Literal
 from qosgate.usage.history import LOW_THROTTLING, Run
 
 SEVERE_THROTTLING = 0.1
-
-_FAR_BELOW = 2
-_SMALLEST_CPU = 0.01
-_MIB = 1 << 20
 
 Severity = Literal["low", "moderate", "severe"]
 
@@ -45,73 +41,36 @@ class Measured:
     oom_killed: bool
     seconds: int
     """How much of the window has data."""
+    cores_in_all: float
+    """What all its pods use together, on average over the time from its first data to its last."""
 
     @property
     def severity(self) -> Severity | None:
-        if self.throttle_ratio is None:
-            return None
-        if self.throttle_ratio > SEVERE_THROTTLING:
-            return "severe"
-        return "low" if self.throttle_ratio < LOW_THROTTLING else "moderate"
+        return severity_of(self.throttle_ratio)
 
 
-@dataclass(frozen=True)
-class Recommendation:
-    cpu: float | None = None
-    memory: float | None = None
-    advice: str = ""
+def severity_of(ratio: float | None) -> Severity | None:
+    if ratio is None:
+        return None
+    return "severe" if ratio > SEVERE_THROTTLING else "low" if ratio < LOW_THROTTLING else "moderate"
 
 
 def measure(runs: Collection[Run], step: int, *, oom_killed: bool = False) -> Measured:
     """Over all the workload's pods, earlier ones included, with each moment of each pod counting the same."""
     cores = list(chain.from_iterable(run.cpu for run in runs))
+    presence: dict[int, float] = {}
+    for run in sorted(runs, key=lambda run: run.presence(step)):
+        presence |= dict.fromkeys(run.cpu_points, run.presence(step))
+    used = sum(sum(run.cpu) * run.presence(step) for run in runs)
     return Measured(
-        _throttle_ratio(runs),
+        throttle_ratio(runs),
         statistics.fmean(cores) if cores else None,
         percentile_95(cores),
         max((run.memory_peak for run in runs if run.memory_peak is not None), default=None),
-        oom_killed or any(run.oom_kills for run in runs),
-        len(set(chain.from_iterable(run.cpu_points for run in runs))) * step,
+        oom_killed or any(run.was_oom_killed for run in runs),
+        round(sum(presence.values()) * step),
+        used / (max(presence) - min(presence) + 1) if presence else 0,
     )
-
-
-def recommend(
-    declared: Declared, runs: Collection[Run], measured: Measured, step: int, sizing: Sizing
-) -> Recommendation:
-    if measured.severity in ("moderate", "severe") and declared.cpu_limit:
-        return Recommendation(advice="The limit holds its usage down. Remove the limit, then measure again.")
-    basis = measured
-    if not declared.cpu_limit and (throttled := [run.limited_until for run in runs if run.was_throttled]):
-        # Only since the limit went. Leaving out just the throttled pods would size for the idle ones.
-        basis = measure([run.after(max(throttled)) for run in runs], step)
-    may_be_throttled = declared.cpu_limit and measured.throttle_ratio is None
-    if basis.cpu_p95 is None or may_be_throttled or basis.seconds < sizing.least_history.total_seconds():
-        return Recommendation(advice="There is not enough data.")
-    cpu = max(_round_up(basis.cpu_p95 * (1 + sizing.cpu_headroom) * 1000) / 1000, _SMALLEST_CPU)
-    if measured.oom_killed:
-        return Recommendation(cpu, advice="It was OOM-killed, so it needs more memory than its peak shows.")
-    if measured.memory_peak is None:
-        return Recommendation(cpu, advice="There is not enough data on memory.")
-    memory = max(_round_up(measured.memory_peak * (1 + sizing.memory_headroom) / _MIB), 1) * _MIB
-    above = [
-        name
-        for name, value, limit in (("CPU", cpu, declared.cpu_limit), ("memory", memory, declared.memory_limit))
-        if limit and value > limit
-    ]
-    return Recommendation(cpu, memory, f"This is above its {' and '.join(above)} limit." if above else "")
-
-
-def warnings_about(declared: Declared | None, measured: Measured) -> list[str]:
-    found = []
-    if measured.severity == "severe" and measured.oom_killed:
-        found.append("It is throttled and was OOM-killed. A garbage collector that lacks CPU looks like a leak.")
-    if declared is None:
-        return found
-    if (measured.cpu_p95 or 0) > max(_FAR_BELOW * (declared.cpu_request or 0), _SMALLEST_CPU):
-        found.append("Its CPU request is far below its usage, and only the request protects it on a busy node.")
-    if (measured.memory_peak or 0) > _FAR_BELOW * (declared.memory_request or 0):
-        found.append("Its memory request is far below its peak, so it is among the first to be evicted.")
-    return found
 
 
 def percentile_95(values: Sequence[float]) -> float | None:
@@ -119,10 +78,6 @@ def percentile_95(values: Sequence[float]) -> float | None:
     return sorted(values)[math.ceil(0.95 * len(values)) - 1] if values else None
 
 
-def _throttle_ratio(runs: Iterable[Run]) -> float | None:
+def throttle_ratio(runs: Iterable[Run]) -> float | None:
     pairs = [(run.throttled_periods, run.periods) for run in runs if run.periods and run.throttled_periods is not None]
     return min(sum(part for part, _ in pairs) / sum(whole for _, whole in pairs), 1) if pairs else None
-
-
-def _round_up(value: float) -> int:
-    return math.ceil(round(value, 4))  # A rate of 0.2 arrives as 0.20000000000000004.

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _RATE_SECONDS = 300
+_BARS = 56
 _MOST_POINTS = 2016  # A week at five minutes, and well under Prometheus' 11,000.
 
 
@@ -32,6 +33,14 @@ class Window:
     def first_point(self) -> datetime:
         """Counted back from the end, so that the last point is the present."""
         return self.end - timedelta(seconds=(self.points - 1) * self.step)
+
+    @property
+    def stride(self) -> int:
+        """How many steps make one bar of a chart over time."""
+        return math.ceil(self.points / _BARS)
+
+    def time_of(self, point: int) -> datetime:
+        return self.first_point + timedelta(seconds=point * self.step)
 
     def __str__(self) -> str:
         return f"{self.start:%Y-%m-%d %H:%M} to {self.end:%Y-%m-%d %H:%M} UTC"

@@ -16,6 +16,8 @@ from qosgate.output.terminal import command_line
 from qosgate.patching.documents import Edit
 from qosgate.policy.loading import CONFIGMAP_KEY
 
+_HELM_FLAGS = {"context": "--kube-context=", "as": "--kube-as-user=", "as-group": "--kube-as-group="}
+
 
 async def command_to_honour(client: Client, configmap: tuple[str, str], mode: str, options: Sequence[str]) -> str:
     """It adds an override and changes nothing else, in the place where the policy is kept."""
@@ -39,7 +41,7 @@ async def command_to_honour(client: Client, configmap: tuple[str, str], mode: st
     else:
         value = f"policy.overrides={json.dumps(wanted['overrides'])}"
     release = stored["metadata"]["labels"]["app.kubernetes.io/instance"]
-    helm_options = [re.sub("^--context=", "--kube-context=", each) for each in options]
+    helm_options = [re.sub("^--(context|as|as-group)=", lambda found: _HELM_FLAGS[found[1]], each) for each in options]
     return command_line(
         "helm",
         *helm_options,

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from qosgate.cluster.client import Client, ClusterError, Collection
+from qosgate.cluster.client import Client, Collection
+from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.reading import controllers_of, read_all
 from qosgate.cluster.refusals import FAILED_CREATES
 from qosgate.engine.refusals import TEXT_CHARACTERS, workload_key

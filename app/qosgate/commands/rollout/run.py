@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 from qosgate.cluster.cache import NAMESPACES
-from qosgate.cluster.client import Client, ClusterError
+from qosgate.cluster.client import Client
+from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.reading import read_all
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup

@@ -135,8 +135,12 @@ class Settler:
 
     def _home_of(self, item: Item, attempt: _Attempt) -> Patch | None:
         """The patch that sets its limit, or else one that may undo part of the edit of its own file."""
-        may_follow = item.place in attempt.edited or (not item.template_path and item.identity.kind != "Pod")
-        return item.limit_patch or (item.patches[-1] if item.patches and may_follow else None)
+        last = item.patches[-1] if item.patches else None
+        return (
+            last
+            if self._wishes[item].fits_any_patch
+            else item.limit_patch or (last if item.place in attempt.edited else None)
+        )
 
     def _edit_source(self, place: Place, attempt: _Attempt) -> None:
         items, text = self._by_place[place], attempt.drafts.get(place.part, place.part.text)

@@ -1,0 +1,107 @@
+"""The report for programs: as JSON, and as CSV."""
+
+import csv
+import io
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+from pydantic.alias_generators import to_camel
+
+from qosgate.formats.text import printable
+from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.quota import Quota
+from qosgate.output.scan import scan_json
+from qosgate.usage.containers import ContainerUsage
+from qosgate.usage.report import Report, key_of
+from qosgate.usage.summary import RolloutSummary, summarise
+
+_CSV_FIELDS = (
+    *("container", "throttleRatio", "severity", "cpuMean", "cpuP95", "cpuRequest", "cpuLimit", "recommendedCpu"),
+    *("memoryPeak", "memoryRequest", "memoryLimit", "recommendedMemory", "oomKilled", "limitFate", "advice"),
+)
+
+
+def report_json(report: Report) -> dict[str, Any]:
+    result, usages = scan_json(report.scan), {key_of(each.preview.workload): each for each in report.workloads}
+    for workload, row in zip(result["workloads"], report.scan.rows, strict=True):
+        usage = usages[key_of(row.preview.workload)]
+        workload |= {"team": usage.team, "usage": [_container_json(each) for each in usage.containers]}
+    price, snapshot = report.settings.price, report.scan.snapshot
+    money = {"monthlySavingAtMost": report.monthly_saving_at_most, "corePrice": price and price.amount}
+    return result | {
+        "cluster": report.cluster,
+        "isSample": report.is_sample,
+        "window": _camel(report.window),
+        "comparedTo": _camel(report.earlier_window),
+        "rollout": _rollout_json(summarise(report, report.worst_first()).rollout),
+        "autoscalers": [_camel(each) for each in report.autoscalers],
+        "capacity": _camel(report.capacity) | money | {"currency": price and price.currency},
+        **{
+            key: [_plain(each) for name in report.scan.namespaces for each in snapshot.objects(kind, name)]
+            for key, kind in (("quotas", Quota), ("limitRanges", LimitRange))
+        },
+        "unread": [{"file": None, "line": None, "message": f"Prometheus: {each}"} for each in report.problems],
+    }
+
+
+def report_csv(report: Report) -> str:
+    """A row for each container, in cores and bytes."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["team", "namespace", "kind", "name", "pods", *_CSV_FIELDS, "notes"])
+    for usage, each in report.worst_first():
+        workload, fields = usage.preview.workload, _container_json(each)
+        cells = [usage.team, workload.namespace, workload.kind, workload.name, len(usage.pods)]
+        writer.writerow(map(_cell, [*cells, *map(fields.get, _CSV_FIELDS), " ".join(each.why_kept + each.warnings)]))
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, and some split a cell at a semicolon first."""
+    if isinstance(value, float):
+        return f"{value:.4f}".rstrip("0").removesuffix(".")
+    if not isinstance(value, str):
+        return value
+    parts = printable(value).split(";")
+    return ";".join(f"'{each}" if each.lstrip(' "')[:1] in tuple("=+-@") else each for each in parts)
+
+
+def _container_json(container: ContainerUsage) -> dict[str, Any]:
+    return {
+        "container": container.name,
+        "role": container.role,
+        **_camel(container.measured),
+        "severity": container.measured.severity,
+        **_camel(container.declared),
+        "limitFate": container.limit_fate,
+        "whyKept": container.why_kept,
+        "recommendedCpu": container.recommended.cpu,
+        "recommendedMemory": container.recommended.memory,
+        "advice": container.recommended.advice or None,
+        "warnings": container.warnings,
+        "before": _camel(container.before),
+        "comparison": _camel(container.comparison),
+    }
+
+
+def _rollout_json(rollout: RolloutSummary | None) -> dict[str, Any] | None:
+    if rollout is None:
+        return None
+    shifts = {
+        "severe": rollout.severe,
+        "limits": rollout.limits,
+        "restartsPerDay": rollout.restarts,
+        "oomKillsPerDay": rollout.oom_kills,
+    }
+    return {"first": rollout.first, "last": rollout.last} | {
+        key: each and each._asdict() for key, each in shifts.items()
+    }
+
+
+def _plain(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=lambda quantity: quantity.text)
+
+
+def _camel(value: Any) -> Any:
+    return value and asdict(value, dict_factory=lambda pairs: {to_camel(key): item for key, item in pairs})

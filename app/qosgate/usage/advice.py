@@ -1,0 +1,124 @@
+"""What one container should request, or why there is no suggestion, and what else its team should know."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from qosgate.usage.fetching import PERIODS_METRIC, THROTTLED_METRIC
+from qosgate.usage.history import Run
+from qosgate.usage.sizing import Declared, Measured, Sizing, measure
+
+NOT_ENOUGH_DATA = "There is not enough data."
+
+_FAR_BELOW = 2
+_SMALLEST_CPU = 0.01
+_MIB = 1 << 20
+_PODS_NAMED = 3
+_FEWEST_JOBS = 3
+_BUSY = 0.9
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    cpu: float | None = None
+    memory: float | None = None
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What bears on a container's size, beyond its own figures."""
+
+    keeps_limit: bool = False
+    is_guaranteed: bool = False
+    runs_to_an_end: bool = False
+    pods_without_data: Sequence[str] = ()
+    ruled_out: str = ""
+    """Why there can be no suggestion, whatever the data."""
+
+
+def recommend(
+    declared: Declared, runs: Collection[Run], measured: Measured, situation: Situation, step: int, sizing: Sizing
+) -> Recommendation:
+    if why := situation.ruled_out or _why_none(declared, runs, measured, situation):
+        return Recommendation(advice=why)
+    basis, since = measured, runs
+    if not declared.cpu_limit and (throttled := [run.limited_until for run in runs if run.was_throttled]):
+        # Only since the limit went. Leaving out just the throttled pods would size for the idle ones.
+        basis = measure(since := [run.after(max(throttled)) for run in runs], step)
+    seconds = _span_of_jobs(since) * step if situation.runs_to_an_end else basis.seconds
+    if basis.cpu_p95 is None or max(seconds, basis.seconds) < sizing.least_history.total_seconds():
+        return Recommendation(advice=NOT_ENOUGH_DATA)
+    cpu = max(_round_up(basis.cpu_p95 * (1 + sizing.cpu_headroom) * 1000) / 1000, _SMALLEST_CPU)
+    if measured.oom_killed:
+        return Recommendation(cpu, advice="It was OOM-killed, so it needs more memory than its peak shows.")
+    if measured.memory_peak is None:
+        return Recommendation(cpu, advice="There is not enough data on memory.")
+    memory = max(_round_up(measured.memory_peak * (1 + sizing.memory_headroom) / _MIB), 1) * _MIB
+    above = [
+        name
+        for name, value, limit in (("CPU", cpu, declared.cpu_limit), ("memory", memory, declared.memory_limit))
+        if limit and value > limit
+    ]
+    return Recommendation(
+        cpu, memory, f"This is above its {' and '.join(above)} limit. Raise that first." if above else ""
+    )
+
+
+def _why_none(declared: Declared, runs: Collection[Run], measured: Measured, situation: Situation) -> str | None:
+    if lacking := situation.pods_without_data:
+        more = f" and {len(lacking) - _PODS_NAMED:,} more" * (len(lacking) > _PODS_NAMED)
+        return (
+            f"Prometheus has no series of this container for {', '.join(lacking[:_PODS_NAMED])}{more}, so there is no "
+            'suggestion. Check that their nodes are scraped, and that the series have the label "container".'
+        )
+    if measured.cpu_p95 is None:
+        return NOT_ENOUGH_DATA
+    if declared.cpu_limit and measured.throttle_ratio is None:
+        metric = THROTTLED_METRIC if any(run.periods for run in runs) else PERIODS_METRIC
+        return f"Prometheus has no {metric} for it, so its limit may be holding its usage down. Scrape that metric."
+    if declared.cpu_limit and measured.severity != "low":
+        what = "Clear what keeps the limit, or raise it" if situation.keeps_limit else "Remove the limit"
+        return f"The limit holds its usage down. {what}, then measure again."
+    if situation.is_guaranteed:
+        return "The pod is Guaranteed. Another request would end that or move its limit too, so there is no suggestion."
+    return None
+
+
+def warnings_about(declared: Declared | None, measured: Measured) -> list[str]:
+    """`declared` is None where the pod is sized as a whole."""
+    found = []
+    if measured.severity == "severe" and measured.oom_killed and (declared is None or declared.cpu_limit):
+        found.append("It is throttled and was OOM-killed. A garbage collector that lacks CPU looks like a leak.")
+    if declared is None:
+        return found
+    request, used = declared.cpu_request or 0, measured.cpu_p95 or 0
+    if used > max(_FAR_BELOW * request, _SMALLEST_CPU):
+        found.append("Its CPU request is far below its usage, and only the request protects it on a busy node.")
+    elif declared.cpu_limit and measured.severity in ("moderate", "severe") and used > max(request, _SMALLEST_CPU):
+        found.append("It is throttled and already uses more than its CPU request, so it will need a larger one.")
+    if (measured.memory_peak or 0) > _FAR_BELOW * (declared.memory_request or 0):
+        found.append("Its memory request is far below its peak, so it is among the first to be evicted.")
+    return found
+
+
+def hint_about_minimum(shown: float, runs: Collection[Run], step: int) -> str | None:
+    """`shown` is the quota that is mounted in the place of its limit. A program rounds that up to whole cores."""
+    since = max((run.limited_until for run in runs if run.periods), default=-1)
+    used, cores = measure([run.after(since) for run in runs], step).cpu_p95 or 0, math.ceil(shown)
+    if not _BUSY * cores <= used <= cores / _BUSY:
+        return None
+    return (
+        f"It keeps using all of the {cores} {'core' if cores == 1 else 'cores'} that it is shown. To let it start more "
+        f"threads, set rules.runtimes.minimum to {2 * cores} for it in an override."
+    )
+
+
+def _span_of_jobs(runs: Collection[Run]) -> int:
+    """In points. A nightly Job has a week of history long before it has a day of data."""
+    points = [run.cpu_points[0] for run in runs if run.cpu_points]
+    return max(points) - min(points) if len(points) >= _FEWEST_JOBS else 0
+
+
+def _round_up(value: float) -> int:
+    return math.ceil(round(value, 4))  # A rate of 0.2 arrives as 0.20000000000000004.

@@ -1,0 +1,115 @@
+"""One container before and after a rollout."""
+
+import statistics
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from qosgate.usage.history import Run
+from qosgate.usage.sizing import Severity, severity_of, throttle_ratio
+from qosgate.usage.window import Window
+
+_DAY = 86_400
+_CLEARLY = 1.5
+_SHORTEST_SECONDS = 3600  # Or one restart in the first minutes would read as hundreds a day.
+
+
+@dataclass(frozen=True)
+class Stage:
+    has_limit: bool
+    throttle_ratio: float | None
+    restarts: int | None
+    oom_kills: int
+    seconds: int
+
+    @property
+    def severity(self) -> Severity | None:
+        return severity_of(self.throttle_ratio)
+
+    def per_day(self, events: int | None) -> float:
+        return (events or 0) * _DAY / max(self.seconds, _SHORTEST_SECONDS)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    at: datetime
+    before: Stage
+    after: Stage
+
+    def worse(self) -> Iterator[str]:
+        before, after = self.before, self.after
+        for name, old, new, fewest in (
+            ("OOM kills", before.oom_kills, after.oom_kills, 1),
+            ("Restarts", before.restarts, after.restarts, 2),
+        ):
+            if (new or 0) >= fewest and after.per_day(new) > _CLEARLY * before.per_day(old):
+                yield f"{name} rose from {old or 0:,} in {_duration(before)} to {new:,} in {_duration(after)}."
+        old_ratio, new_ratio = before.throttle_ratio or 0, after.throttle_ratio or 0
+        if (
+            after.severity in ("moderate", "severe")
+            and after.severity != before.severity
+            and new_ratio > _CLEARLY * old_ratio
+        ):
+            yield f"Throttling rose from {old_ratio:.1%} to {new_ratio:.1%}."
+
+
+def moment_freed(runs: Collection[Run]) -> int | None:
+    """For a container with no limit now, the last point at which it had one."""
+    return max((run.limited_until for run in runs if run.periods), default=None)
+
+
+def around_own_limit(runs: Collection[Run], point: int, window: Window) -> Comparison:
+    """Old and new pods overlap, so each one's troubles count by whether that pod had the limit."""
+
+    def was_limited(run: Run, at: int) -> bool:
+        return bool(run.periods) and at <= run.limited_until
+
+    return _split(runs, point, window, was_limited, (throttle_ratio(runs), None), (True, False))
+
+
+def around_moment(runs: Collection[Run], point: int, window: Window, *, has_limit: bool) -> Comparison:
+    """For a container whose own limit has not gone. A stride that holds the moment counts for neither side."""
+    shares = [pair for run in runs for pair in run.throttling]
+    sides = (
+        [share for at, share in shares if at <= point],
+        [share for at, share in shares if at - window.stride >= point],
+    )
+    before, after = (statistics.fmean(each) if each else throttle_ratio(runs) for each in sides)
+    return _split(runs, point, window, lambda _, at: at <= point, (before, after), (has_limit, has_limit))
+
+
+def whole_stage(runs: Collection[Run], window: Window, *, has_limit: bool) -> Stage:
+    counted = [len(run.restarts) for run in runs if run.restarts is not None]
+    kills = sum(len(run.oom_kills) for run in runs)
+    ratio = throttle_ratio(runs) if has_limit else None
+    return Stage(has_limit, ratio, sum(counted) if counted else None, kills, window.seconds)
+
+
+def _split(
+    runs: Collection[Run],
+    point: int,
+    window: Window,
+    is_before: Callable[[Run, int], bool],
+    ratios: tuple[float | None, float | None],
+    limits: tuple[bool, bool],
+) -> Comparison:
+    first = min((run.cpu_points[0] for run in runs if run.cpu_points), default=0)
+    is_counted = any(run.restarts is not None for run in runs)
+    stages = [
+        Stage(
+            has_limit,
+            ratio,
+            sum(is_before(run, at) == side for run in runs for at in run.restarts or ()) if is_counted else None,
+            sum(is_before(run, at) == side for run in runs for at in run.oom_kills),
+            max(points, 0) * window.step,
+        )
+        for side, points, ratio, has_limit in zip(
+            (True, False), (point - first + 1, window.points - 1 - point), ratios, limits, strict=True
+        )
+    ]
+    return Comparison(window.time_of(point), *stages)
+
+
+def _duration(stage: Stage) -> str:
+    hours = stage.seconds / 3600
+    return f"{hours / 24:.1f} days" if hours >= 48 else f"{hours:.1f} hours"
