@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-IMAGE ?= localhost/qosgate:0.1.0
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+IMAGE ?= localhost/qosgate:$(VERSION)
+HELM ?= helm
 BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v podman || command -v buildah)
 
-.PHONY: install demo lint test test-fast test-node test-runtimes test-versions bench image schema reasons lock
+.PHONY: install demo lint test test-fast test-node test-runtimes test-versions bench image version dist schema reasons lock
 
 install: .venv/.installed
 
@@ -49,6 +51,16 @@ bench: install
 
 image:
 	$(or $(BUILDER),$(error make image needs Docker, Podman or buildah)) build $(BUILD_FLAGS) --tag $(IMAGE) .
+
+version:
+	@echo $(VERSION)
+
+# The wheel, and the chart with IMAGE as its default.
+dist:
+	rm -rf dist && mkdir dist && cp -r charts/qosgate dist/chart
+	sed -i.old 's|repository: localhost/qosgate|repository: $(patsubst %:$(VERSION),%,$(IMAGE))|' dist/chart/values.yaml && rm dist/chart/*.old
+	$(HELM) package dist/chart --destination dist && rm -r dist/chart
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 schema: install
 	$(BIN)/python charts/values_schema.py > charts/qosgate/values.schema.json

@@ -9,6 +9,8 @@ from testbed.control_plane import ControlPlane, Object
 from testbed.webhook import Webhook
 
 NAMESPACES = 5000
+NODES = 5000
+EVENTS = 20_000
 
 
 def _furnished(name: str) -> list[Object]:
@@ -23,6 +25,31 @@ def _furnished(name: str) -> list[Object]:
         {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": metadata}
         | {"spec": {"scaleTargetRef": target, "maxReplicas": 9}},
     ]
+
+
+def _node(number: int) -> Object:
+    labels = {f"example.com/label-{each}": f"value-{number % 7}" for each in range(20)}
+    labels |= {"kubernetes.io/hostname": f"node-{number}", "karpenter.sh/nodepool": f"pool-{number % 10}"}
+    images = [{"names": [f"registry.example.com/image-{each}@sha256:{each:064}"], "sizeBytes": 1} for each in range(50)]
+    status = {"allocatable": {"cpu": "16", "memory": "64Gi", "pods": "110"}, "images": images}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": f"node-{number}", "labels": labels},
+        "status": status,
+    }
+
+
+def _failed_create(number: int) -> Object:
+    namespace, name = f"team-{number % NAMESPACES}", f"api{number}"
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": name, "namespace": namespace},
+        "involvedObject": {"kind": "ReplicaSet", "name": name, "namespace": namespace},
+        "reason": "FailedCreate",
+        "message": f"Error creating: {name} is refused. " * 25,
+    }
 
 
 def _work(webhook: Webhook, namespaces: list[str]) -> None:
@@ -40,9 +67,28 @@ def run(directory: Path) -> None:
             print(f"connected, after 10,000 reviews and a scrape: {webhook.memory_mib():.0f} MiB")
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda name: [plane.submit(each).raise_for_status() for each in _furnished(name)], names))
-        with connected(directory / "large", plane, "mode: enforce") as webhook:
+            list(pool.map(lambda number: plane.create(_node(number)), range(NODES)))
+        own = {"name": "qosgate", "image": "qosgate", "args": ["serve", "--probe-nodes=default/own"]}
+        plane.create(
+            {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {"name": "own", "namespace": "default"},
+                "spec": {"containers": [own]},
+            }
+        )
+        with connected(
+            directory / "large", plane, "mode: enforce", "--probe-nodes=default/own", "--pod-events"
+        ) as webhook:
             _work(webhook, names)
-            print(f"with {NAMESPACES:,} furnished namespaces, reviews in each: {webhook.memory_mib():.0f} MiB")
+            print(f"with {NAMESPACES:,} furnished namespaces and {NODES:,} nodes: {webhook.memory_mib():.0f} MiB")
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(lambda number: plane.create(_failed_create(number)), range(EVENTS)))
+            _work(webhook, names)
+            held = webhook.metric("qosgate_refusals")
+            print(
+                f"after {EVENTS:,} FailedCreate Events, of which it holds {held:,.0f}: {webhook.memory_mib():.0f} MiB"
+            )
 
             requests = [http_request("/mutate", each) for each in distinct_reviews(100, names)]
             with ThreadPoolExecutor(1) as pool:

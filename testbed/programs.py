@@ -41,7 +41,7 @@ def program(name: str) -> Path:
 
 
 def conda_prefix(package: str) -> Path:
-    prefix = CACHE / package.replace("=", "-")
+    prefix = CACHE / package.replace("=", "-").removesuffix(".*")
     if not (prefix / ".complete").exists():
         print(f"Fetching {package} from conda-forge...", file=sys.stderr)
         try:

@@ -22,7 +22,15 @@ if [ ! -e "$rootfs.complete" ]; then
   rm -rf "$rootfs"/var/cache/apt/archives/*.deb "$rootfs"/var/lib/apt/lists/* "$rootfs"/usr/share/{doc,man,locale}/*
   touch "$rootfs.complete"
 fi
-from_folder python-base "$rootfs" --env PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+# As in the official image, the Python that the Dockerfile names is in /usr/local.
+version=$(sed -n 's/^ARG BASE_IMAGE=.*python:\([0-9.]*\).*/\1/p' Dockerfile)
+python=$(.venv/bin/python -c "from testbed.programs import conda_prefix; print(conda_prefix('python=$version.*'))")
+container=$("${BUILDAH[@]}" from scratch)
+"${BUILDAH[@]}" add --quiet "$container" "$rootfs" /
+"${BUILDAH[@]}" add --quiet "$container" "$python" /usr/local
+"${BUILDAH[@]}" config --env PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
+  --env SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt "$container"
+"${BUILDAH[@]}" commit --quiet --rm "$container" localhost/python-base:test
 
 cp "$NODE_TOOLS/bin/busybox" "$NODE_WORK/pause/bin/"
 for applet in sh sleep; do ln -s busybox "$NODE_WORK/pause/bin/$applet"; done
@@ -36,6 +44,6 @@ export_image box:test
 
 # The machine's CA bundle is lent to the build, for a package index behind a private CA. It does not stay in the image.
 bundle=/etc/ssl/certs/ca-certificates.crt
-make image IMAGE=localhost/qosgate:0.1.0 BUILDER="${BUILDAH[*]}" \
+make image BUILDER="${BUILDAH[*]}" \
   BUILD_FLAGS="--quiet --isolation chroot --pull-never --build-arg BASE_IMAGE=localhost/python-base:test --volume $bundle:$bundle:ro"
-export_image qosgate:0.1.0
+export_image "qosgate:$(make --silent version)"

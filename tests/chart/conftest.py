@@ -14,7 +14,7 @@ def helm(need, tmp_path_factory):
     environment = os.environ | dict.fromkeys(["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "KUBECACHEDIR"], home)
 
     def run(verb, *options, version="helm", plane=None):
-        chart = [] if verb == "uninstall" else [ROOT / "charts/qosgate"]
+        chart = [] if verb in ("uninstall", "rollback") else [ROOT / "charts/qosgate"]
         cluster = ["--kubeconfig", plane.kubeconfig()] if plane else []
         command = [need(version), verb, "qosgate", *chart, "--namespace=qosgate", *cluster, *options]
         return subprocess.run(command, capture_output=True, text=True, env=environment)

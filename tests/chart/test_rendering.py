@@ -85,4 +85,11 @@ def test_custom_resources_fit_their_published_schemas(helm, issuer, count):
     [volume] = only(objects, "Deployment")["spec"]["template"]["spec"]["volumes"]
     assert volume["secret"]["secretName"] == serving["spec"]["secretName"]
     injected = only(objects, "MutatingWebhookConfiguration")["metadata"]["annotations"]
-    assert injected == {"cert-manager.io/inject-ca-from": f"qosgate/{serving['metadata']['name']}"}
+    assert injected["cert-manager.io/inject-ca-from"] == f"qosgate/{serving['metadata']['name']}"
+
+
+def test_the_wheel_the_chart_the_image_and_the_changelog_have_one_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    chart = yaml.safe_load((ROOT / "charts/qosgate/Chart.yaml").read_text())
+    assert (chart["version"], chart["appVersion"]) == (version, version)
+    assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text()

@@ -1,6 +1,7 @@
 """The chart's webhooks, RBAC and monitoring, with the server running beside a real API server."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -124,7 +125,7 @@ def test_every_query_finds_real_series_and_failing_open_is_noticed(own_plane, se
         for rule in yaml.safe_load((FILES / "alerts.yaml").read_text())["groups"][0]["rules"]
     }
     panels = yaml.safe_load((FILES / "dashboard.yaml").read_text())["panels"]
-    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+    queries = [re.sub(r"\$__\w+", "1m", target["expr"]) for panel in panels for target in panel["targets"]]
     jobs = [
         {"job_name": "qosgate", "static_configs": [{"targets": [f"127.0.0.1:{server.metrics_port}"]}]},
         api_server_job(own_plane.url, own_plane.tokens["admin"], own_plane.directory / "ca.crt")

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from testbed.control_plane import path_of
+from tests.builders import ROOT
 
 CONFIGMAP = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "qosgate", "name": "qosgate-policy"}}
 EDIT = "# tuned by hand\nmode: warn\n"
@@ -16,6 +17,7 @@ def upgrade(request, helm, own_plane):
         return helm("upgrade", "--install", "--create-namespace", *options, version=request.param, plane=own_plane)
 
     upgrade().check_returncode()
+    upgrade.version = request.param
     upgrade.force = ["--force-conflicts"] if request.param == "helm" else []
     yield upgrade
     helm("uninstall", version=request.param, plane=own_plane).check_returncode()
@@ -53,3 +55,35 @@ def test_an_existing_configmap_is_never_written(upgrade, own_plane):
     upgrade("--set=existingConfigMap=mine,policy.mode=enforce").check_returncode()
     assert own_plane.get(path_of(mine, named=True))["data"] == mine["data"]
     own_plane.delete(mine)
+
+
+def edit_selectors_as_a_provider_does(plane, has_opt_out):
+    for kind in ("mutating", "validating"):
+        path = f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/zz-qosgate"
+        stored = plane.get(path)
+        if has_opt_out and stored["metadata"].get("annotations", {}).get("admissions.enforcer/disabled") == "true":
+            continue
+        for hook in stored["webhooks"]:
+            managed = {"key": "control-plane", "operator": "DoesNotExist"}
+            hook["namespaceSelector"]["matchExpressions"] = [
+                *hook["namespaceSelector"].get("matchExpressions", ()),
+                managed,
+            ]
+        plane.http.put(path, json=stored, params={"fieldManager": "provider"}).raise_for_status()
+
+
+@pytest.mark.parametrize("provider", ["AKS", "GKE Autopilot"])
+def test_upgrade_and_rollback_where_the_provider_edits_selectors(upgrade, helm, own_plane, provider):
+    flags = [] if provider == "AKS" else upgrade.force
+    edit_selectors_as_a_provider_does(own_plane, provider == "AKS")
+    run = upgrade("--set=policy.mode=warn", *flags)
+    assert (run.returncode, stored(own_plane)) == (0, "mode: warn\n"), run.stderr
+    edit_selectors_as_a_provider_does(own_plane, provider == "AKS")
+    run = helm("rollback", *flags, version=upgrade.version, plane=own_plane)
+    assert (run.returncode, stored(own_plane)) == (0, "mode: audit\n"), run.stderr
+
+
+def test_the_notes_do_not_call_it_audit_while_an_override_enforces(upgrade):
+    assert "is in audit mode" in upgrade().stdout
+    notes = upgrade(f"--set-file=policyFile={ROOT}/examples/rollout.yaml").stdout
+    assert ("is in audit mode" in notes, "(enforce)" in notes) == (False, True)

@@ -4,6 +4,7 @@ import json
 import os
 import ssl
 import subprocess
+from importlib.metadata import version
 from pathlib import Path
 
 import httpx
@@ -13,7 +14,7 @@ import yaml
 from testbed.processes import eventually
 from tests.builders import ROOT, first, pod, warnings
 
-IMAGE = "localhost/qosgate:0.1.0"
+IMAGE = f"localhost/qosgate:{version('qosgate')}"
 BURSTY = """
 import time
 while True:

@@ -1,6 +1,7 @@
 """The chart on a real kubelet."""
 
 import base64
+import re
 import threading
 import time
 from collections import Counter
@@ -11,7 +12,7 @@ import pytest
 
 from qosgate.tls.issuing import issue
 from testbed.processes import eventually
-from tests.builders import pod
+from tests.builders import ROOT, pod
 
 FAIL_CLOSED = "--set=webhook.failurePolicy=Fail,webhook.mutationFailurePolicy=Fail"
 EVERYTHING = (
@@ -88,6 +89,11 @@ def test_with_no_values_two_replicas_agree_on_one_ca(node):
     assert "RBAC" not in logs
     assert "Succeeded" in node.helm("test", "qosgate")
     assert node.admit("enforced") == "unpatched"
+
+
+def test_the_image_runs_the_python_that_its_dockerfile_names(node):
+    [named] = re.findall(r"python:([0-9.]+)", (ROOT / "Dockerfile").read_text())
+    assert node.kubectl("exec -n qosgate deployment/qosgate -- python --version").startswith(f"Python {named}.")
 
 
 def test_the_same_program_is_throttled_only_where_it_is_audited(node, enforcing):

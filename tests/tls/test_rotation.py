@@ -1,7 +1,9 @@
 from datetime import timedelta
 
 import pytest
+from cryptography import x509
 
+from qosgate.tls import issuing
 from qosgate.tls.issuing import issue
 from qosgate.tls.rotation import next_step
 from tests.builders import NOW
@@ -49,3 +51,16 @@ def test_a_damaged_secret_is_issued_anew(damage):
     old = step({})
     restored = step({**old, **damage})
     assert (restored["tls.crt"] != old["tls.crt"], step(restored)) == (True, restored)
+
+
+def test_a_certificate_from_a_clock_that_is_ahead_is_valid_at_once():
+    issued = issue(NAMES, NOW + timedelta(hours=2))
+    assert all(x509.load_pem_x509_certificate(each).not_valid_before_utc < NOW for each in issued[:2])
+
+
+def test_a_stored_certificate_that_is_not_valid_yet_is_replaced(monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(issuing, "_CLOCK_SKEW", timedelta(hours=1))
+        ahead = step({}, NOW + timedelta(hours=2))
+    replaced = step(ahead)
+    assert (replaced["tls.crt"] != ahead["tls.crt"], step(replaced)) == (True, replaced)

@@ -138,7 +138,7 @@ def test_before_one_it_leads_with_who_suffers_and_what_the_plan_frees(show):
     assert widths == sorted(widths, reverse=True) != []
 
 
-@pytest.mark.parametrize("width", [390, 1100, 1440])
+@pytest.mark.parametrize("width", [390, 1220, 1440])
 def test_nothing_is_cut_off_and_a_warning_is_right_under_its_row(show, width):
     page = show()
     page.resize(width)

@@ -98,7 +98,7 @@ def cluster(own_plane):
     fargate = {"eks.amazonaws.com/compute-type": "fargate"}
     for manifest in (
         *(
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": "=all"}}}
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": "all"}}}
             for name in ("shop", "long", "jobs", "later", "held")
         ),
         *(
@@ -127,6 +127,7 @@ def cluster(own_plane):
         ),
         vertical | {"spec": {"targetRef": {"kind": "Deployment", "name": "vertical"}}},
         keda,
+        pod(namespace="long", metadata=owned_by("example.com/v1", "Thing", "=1+1;@x")),
     ):
         own_plane.create(manifest)
     return ["report", "--kubeconfig", own_plane.kubeconfig(), f"--until={iso(END)}"]
@@ -197,7 +198,7 @@ def test_each_container_is_split_where_its_own_limit_went(result):
     assert [(late[side]["restarts"], late[side]["oomKills"]) for side in ("before", "after")] == [(0, 0), (2, 2)]
     assert (result["rollout"]["severe"], result["rollout"]["limits"]) == (
         {"before": 3, "after": 1},
-        {"before": 4, "after": 2},
+        {"before": 5, "after": 3},
     )
 
 
@@ -223,5 +224,8 @@ def test_a_container_that_fills_the_cores_it_is_shown_is_told_of_the_minimum(res
 
 
 def test_in_csv_a_formula_stays_text(qosgate, measured):
-    [row] = csv.DictReader(qosgate(*measured, "-nheld", "-ocsv", "--team-label=team").stdout.splitlines())
-    assert (row["team"], row["cpuLimit"], row["throttleRatio"]) == ("'=all", "1", "0.4")
+    rows = list(csv.DictReader(qosgate(*measured, "-nlong", "-ocsv", "--team-label=team").stdout.splitlines()))
+    assert {(each["team"], each["name"], each["cpuLimit"]) for each in rows} == {
+        ("all", LONG, ""),
+        ("all", "'=1+1;'@x", "0.5"),
+    }

@@ -59,7 +59,7 @@ class ReviewEndpoint:
         started = time.perf_counter()
         try:
             review = Review(body)
-            if self._admission.has_to_wait(review):
+            if self._admission.has_to_wait(review) or _is_slow(review):
                 return None
             reply = self._success(review, self._admission.answer_at_once(self._name, review))
         except Exception as error:
@@ -96,7 +96,8 @@ class ReviewEndpoint:
         body = bytearray()
         more = await _read(receive, body, LARGE_BODY_BYTES)
         if len(body) <= LARGE_BODY_BYTES:
-            return await self._answer(Review(body))
+            review = Review(body)
+            return await self._answer(review, self._large.worker if _is_slow(review) else None)
         async with self._large.slots:
             if more:
                 await _read(receive, body, MAX_BODY_BYTES)
@@ -105,8 +106,13 @@ class ReviewEndpoint:
             review = await asyncio.get_running_loop().run_in_executor(self._large.worker, Review, body)
             return await self._answer(review, self._large.worker)
 
-    async def _answer(self, review: Review, worker: Executor | None = None) -> Reply:
+    async def _answer(self, review: Review, worker: Executor | None) -> Reply:
         return self._success(review, await self._admission.answer(self._name, review, worker))
+
+
+def _is_slow(review: Review) -> bool:
+    """An edit of the policy is checked by loading it."""
+    return review.request.kind.kind == "ConfigMap"
 
 
 async def _read(receive: Receive, body: bytearray, limit: int) -> bool:

@@ -134,7 +134,7 @@ class Server:
         log.info("stopped")
 
     def _loops(self, client: Client | None) -> list[Coroutine[Any, Any, None]]:
-        policy, tls, loops = self._options.policy, self._options.tls, []
+        policy, tls, loops = self._options.policy, self._options.tls, [self._policies.run()]
         if isinstance(tls, Path):
             pair = tls / "tls.crt", tls / "tls.key"
             loops.append(follow(pair, lambda: self._load_certificate(*pair)))

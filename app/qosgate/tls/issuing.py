@@ -12,7 +12,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 LIFETIME = timedelta(days=365)
 
-_CLOCK_SKEW = timedelta(hours=1)
+# So that it is valid at once, however far this node's clock is ahead of the API server's.
+_CLOCK_SKEW = LIFETIME
 
 
 class Issued(NamedTuple):

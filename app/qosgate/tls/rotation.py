@@ -70,7 +70,10 @@ def _usable(data: SecretData, stem: str, now: datetime) -> tuple[x509.Certificat
         certificate.verify_directly_issued_by(ca)
     except (KeyError, ValueError, TypeError, StopIteration, InvalidSignature):
         return None
-    if key.public_key() != certificate.public_key() or certificate.not_valid_after_utc <= now:
+    if (
+        key.public_key() != certificate.public_key()
+        or not certificate.not_valid_before_utc <= now < certificate.not_valid_after_utc
+    ):
         return None
     return certificate, ca.public_bytes(serialization.Encoding.PEM)
 

@@ -84,3 +84,19 @@ panels:
       - refId: C
         expr: sum(max without (resource) (qosgate_cache_stale))
         legendFormat: "with a stale cache"
+  - title: Which namespaces keep limits, and why
+    description: >-
+      Containers of new pods that kept their CPU limit, since each replica started. In audit mode, those that would.
+      `qosgate plan -n NAMESPACE` gives the remedy.
+    type: table
+    datasource: *prometheus
+    gridPos: {x: 0, "y": 32, w: 24, h: 10}
+    options: {sortBy: [{displayName: Containers, desc: true}]}
+    transformations:
+      - {id: organize, options: {excludeByName: {Time: true}, renameByName: {Value: Containers}}}
+    targets:
+      # Not increase(), which misses the first pod of each series, and so any namespace that has had only one.
+      - refId: A
+        expr: sum by (namespace, reason, mode) (max_over_time(qosgate_findings_total{rule="cpuLimit", outcome=~"kept|exempt"}[$__range]))
+        format: table
+        instant: true

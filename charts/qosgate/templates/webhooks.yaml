@@ -2,8 +2,10 @@
 name: {{ include "qosgate.configurationName" . }}
 labels:
   {{- include "qosgate.labels" . | nindent 2 }}
-{{- if eq .Values.tls.mode "certManager" }}
 annotations:
+  # Or AKS would edit each namespaceSelector, and Helm 4's next upgrade or rollback would conflict with that.
+  admissions.enforcer/disabled: "true"
+{{- if eq .Values.tls.mode "certManager" }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "qosgate.name" . }}
 {{- end }}
 {{- end -}}
