@@ -118,6 +118,18 @@ def test_a_token_file_beside_the_kubeconfig_may_end_in_a_newline(write, agreed, 
     assert agreed() == "stranger"
 
 
+@pytest.mark.parametrize("file", ["empty", "missing"])
+def test_a_token_stands_in_for_its_file(write, agreed, plane, file):
+    (write.folder / "empty").touch()
+    write({"tokenFile": file, "token": plane.tokens["stranger"]})
+    assert agreed() == "stranger"
+
+
+def test_a_ca_beside_insecure_is_refused(write, agreed):
+    write(cluster={"insecure-skip-tls-verify": True})
+    assert agreed() is None
+
+
 def test_a_ca_is_trusted_as_kubectl_trusts_it(write, agreed, tmp_path):
     def openssl(words):
         subprocess.run(["openssl", *words.split()], cwd=tmp_path, check=True, capture_output=True)
@@ -247,6 +259,11 @@ def test_a_client_certificate_from_the_kubeconfig_or_a_plugin(write, plugin, agr
         ({"auth-provider": {"name": "unheard-of", "config": {"access-token": "hunter2"}}}, {}),
         ({"token": "hunter2\nhunter2"}, {}),
         ({"token": ["hunter2"]}, {}),
+        ({"tokenFile": "hunter2"}, {}),
+        ({"client-key": "hunter2"}, {}),
+        ({"as": "hunter2\n"}, {}),
+        (None, {"tls-server-name": "hunter2..b"}),
+        (None, {"certificate-authority-data": "//7+"}),
         ({"username": "me", "password": "hunter2"}, {}),
         ({"client-certificate-data": "hunter2", "client-key-data": "hunter2="}, {}),
         ({"client-certificate-data": "hunter22", "client-key-data": "hunter22"}, {}),

@@ -5,8 +5,10 @@ import json
 import os
 import socket
 from random import Random
+from textwrap import indent
 
 import pytest
+import yaml
 
 from qosgate.kube.quantity import parse_quantity
 from tests.builders import ENFORCE, container, cpu_max, first, limit_range, patched, quota, resources, shown, workload
@@ -167,7 +169,7 @@ def test_a_plugin_runs_only_when_asked(tree, qosgate, tmp_path):
     tree(BASE | overlay("prod", transformers=["plugin.yaml"]) | {"prod/plugin.yaml": plugin})
     tree({"prod/run.sh": f"#!/bin/sh\n: > {tmp_path}/ran\nexec /bin/cat\n"})
     (tmp_path / "prod/run.sh").chmod(0o755)
-    assert (qosgate("check", ".").returncode, (tmp_path / "ran").exists()) == (2, False)
+    assert ("would run a plugin" in qosgate("check", ".").stderr, (tmp_path / "ran").exists()) == (True, False)
     run = qosgate("check", ".", "--kustomize-option=--enable-alpha-plugins", "--kustomize-option=--enable-exec")
     assert (run.returncode, (tmp_path / "ran").exists()) == (1, True), run.stdout
 
@@ -245,3 +247,87 @@ def test_unblock_writes_out_a_limit_ranges_defaults_so_that_no_pod_changes(tree,
     [before] = defaulted()
     assert "edited  ranges.yaml:1: remove max.cpu" in qosgate("fix", ".", "--unblock").stderr
     assert defaulted() == [{key: value for key, value in before.items() if key != "max"}]
+
+
+@pytest.mark.parametrize("how", ["several inline", "transformer"])
+def test_other_ways_to_patch_are_traced_and_fixed(tree, qosgate, how):
+    texts = [yaml.safe_dump(API | {"spec": {"replicas": 2}}), yaml.safe_dump(sized("6/8"))]
+    inline = "resources: [../base]\npatches:\n- patch: |-\n" + indent("---\n".join(texts), "    ")
+    transformer = {"apiVersion": "builtin", "kind": "PatchTransformer", "metadata": {"name": "a"}, "path": "p.yaml"}
+    files = overlay("prod", transformers=["t.yaml"]) | {"prod/t.yaml": transformer, "prod/p.yaml": texts[1]}
+    tree(BASE | ({"prod/kustomization.yaml": inline} if how == "several inline" else files))
+    found = json.loads(qosgate("check", ".", "-ojson").stdout)["workloads"][0]["findings"][0]
+    assert tree.texts()[found["file"]].splitlines()[found["line"] - 1].strip() == b"cpu: '8'"
+    assert (qosgate("fix", ".").returncode, shown(pod_in(tree.build("prod")[0]))) == (0, {"app": cpu_max(8)})
+
+
+def flux(**spec):
+    return {"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "spec": {"path": "./base", **spec}}
+
+
+def argo(kind, spec):
+    return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "spec": spec}
+
+
+PATCHED = {"path": "base", "kustomize": {"patches": [{"patch": json.dumps(sized("/8"))}]}}
+INFRA = {"infra/kustomization.yaml": {"resources": ["quota.yaml"]}, "infra/quota.yaml": quota("limits.cpu")}
+UNRENDERED = {"c/Chart.yaml": "name: [", "c/templates/a.yaml": "kind: ResourceQuota\nnamespace: {{ .x }}"}
+
+
+@pytest.mark.parametrize(
+    ("files", "why"),
+    [
+        ({"flux.yaml": flux(components=["../big"])}, "patches it on its way"),
+        ({"argo.yaml": argo("Application", {"sources": [PATCHED]})}, "patches it on its way"),
+        (
+            {"argo.yaml": argo("ApplicationSet", {"template": {"spec": {"source": PATCHED | {"path": "{{x}}"}}}})},
+            "on its way",
+        ),
+        (INFRA, "Pass -n"),
+        (
+            INFRA | {"flux.yaml": flux(targetNamespace="shop"), "base/api.yaml": workload("Job", namespace="a")},
+            "where Flux",
+        ),
+        (UNRENDERED, "may hold a quota"),
+    ],
+)
+def test_what_happens_outside_the_build_holds_a_workload_back(tree, qosgate, files, why):
+    texts = tree(BASE | files).texts()
+    assert (why in qosgate("fix", ".").stderr, tree.texts()) == (True, texts)
+
+
+def test_an_absolute_path_would_get_past_the_trial_so_it_holds_the_base(tree, qosgate, tmp_path):
+    texts = tree(BASE | overlay("dev") | overlay("prod", resources=[f"{tmp_path}/base/api.yaml"])).texts()
+    assert ("absolute path" in qosgate("fix", ".").stderr, tree.texts()) == (True, texts)
+
+
+def test_kustomizes_error_repeats_no_secret(tree, qosgate):
+    tree(BASE | overlay("prod", secretGenerator=[{"name": "a", "literals": ["password: hunter2"]}]))
+    run = qosgate("check", ".")
+    assert (run.returncode, "hunter2" in run.stdout + run.stderr) == (2, False)
+
+
+VALUES = {"resources": {"limits": {"cpu": 2}}}
+
+
+@pytest.mark.parametrize(
+    ("more", "file"),
+    [
+        ({"secretGenerator": [{"name": "a", "files": ["values.yaml"]}]}, "values.yaml"),
+        (
+            {
+                "resources": ["https://example.invalid/a"],
+                "configMapGenerator": [{"name": "a", "files": ["values.yaml"]}],
+            },
+            "values.yaml",
+        ),
+        ({"helmCharts": [{"name": "a", "valuesFile": "values.yaml"}]}, "values.yaml"),
+        ({"helmCharts": [{"name": "a", "valuesInline": VALUES}]}, "kustomization.yaml"),
+        ({"resources": ["job.yaml"]}, "job.yaml"),
+    ],
+)
+def test_a_limit_that_no_build_judges_is_named_in_its_own_file(tree, qosgate, more, file):
+    others = {"values.yaml": VALUES, "job.yaml": workload("Job", container(cpu="/${CPU}"))}
+    tree({"kustomization.yaml": more} | {name: value for name, value in others.items() if name == file})
+    run = qosgate("check", ".", "-ojson")
+    assert (run.returncode, [each["file"] for each in json.loads(run.stdout)["unjudged"]]) == (1, [file])

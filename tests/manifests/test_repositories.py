@@ -244,3 +244,26 @@ def test_odd_names_and_odd_files(tree, qosgate, tmp_path):
     for output in ("text", "sarif"):
         run = qosgate("check", ".", "--exclude=pipe*", "-o", output, env=os.environ | {"PYTHONIOENCODING": "ascii"})
         assert (run.returncode, "failed" in run.stderr) == (1, False)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.yaml": custom("sparkoperator.k8s.io/v1beta2", "SparkApplication", {"driver": {"coreLimit": "1200m"}})},
+        {"a.yaml": {"controller": {"limits": {"cpu": 1}}}},
+        {"a.yaml": {"resources": {"cpu": {"limit": 1}}}},
+        {"a.yaml": {"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "a: b\n---\nlimits: {cpu: 1}\n"}}},
+        {"a.yaml": pod(container(cpu="1"), metadata={"annotations": {"sidecar.istio.io/proxyCPULimit": "2"}})},
+        {"c/Chart.yaml": CHART["shop/Chart.yaml"], "c/values.yaml": {"off": {"resources": {"limits": {"cpu": 1}}}}},
+    ],
+)
+def test_a_limit_in_any_usual_spelling_is_not_clean(tree, qosgate, files):
+    tree(files)
+    result = checked(qosgate, ".")
+    assert (result["status"], len(result["unjudged"])) == (1, 1)
+
+
+def test_values_for_a_chart_that_does_not_render_are_named(tree, qosgate, programs):
+    tree({"c/Chart.yaml": CHART["shop/Chart.yaml"], "prod.yaml": CHART["shop/values-prod.yaml"]})
+    programs()
+    assert places(checked(qosgate, ".", "--values=prod.yaml")["unjudged"]) == ["prod.yaml:2"]

@@ -63,6 +63,8 @@ def test_requests_move_with_the_target_in_which_an_injected_sidecar_counts_uncha
         ),
         (report(autoscalers=[LIVE_SCALER]) | {"hpa.yaml": SCALER | {"sops": {"mac": "x"}}}, "SOPS"),
         (report(usage(), usage("proxy", cpuRequest=None)) | {"hpa.yaml": SCALER}, "would start it"),
+        (report(usage(cpu=0.01)) | {"hpa.yaml": SCALER}, "aim at 6,000%"),
+        (report() | {"staging/api.yaml": API}, "more than once"),
         (report(usage(cpuRequest=2)), "other sizes than the report saw"),
         (report(usage(memoryLimit=2048 * MIB)), "other sizes than the report saw"),
         (report(usage(cpu=5)), "would pass its cpu limit"),

@@ -36,6 +36,7 @@ def test_throttling_and_requests(qosgate, measured):
         "kept: guaranteed",
         "no limit",
     ]
+    assert found["db"]["whyKept"][0].endswith("exclusive cores. For more CPU, raise its request and limit together.")
     assert "garbage collector that lacks CPU" in found["api"]["warnings"][0]
     assert "far below its usage" in found["web"]["warnings"][0]
 

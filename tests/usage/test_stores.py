@@ -57,6 +57,10 @@ def series():
         life(named("early"), 0.95, EARLY),
         life(named("late", hash_=OLD), 0.4, end=LATE, throttled=0.3, namespace="later"),
         life(named("late"), 0.5, LATE, namespace="later"),
+        life(named("grown", hash_=OLD), 0.1, end=END - 3 * HOUR),
+        life(named("grown"), 1.5, END - 3 * HOUR),
+        life(named("raised", hash_=OLD), 0.4, end=EARLY, throttled=0.6, namespace="jobs"),
+        life(named("raised"), 1, EARLY, throttled=0, namespace="jobs"),
         life(named("held"), 0.7, throttled=0.4, namespace="held"),
     ]
     for each in lives:
@@ -64,21 +68,23 @@ def series():
     times = range(START, END + 1, 60)
     exported = EXPORTER | {"exported_namespace": "shop", "exported_pod": named("victim"), "exported_container": "app"}
     late = {"namespace": "later", "pod": named("late"), "container": "app"}
-    for labels, moments in ((exported, [START + HOUR]), (late, [LATE + HOUR, LATE + 2 * HOUR])):
-        own = times[times.index(moments[0] - HOUR) :]
+    for labels, moments in ((exported, [START + HOUR]), (late, [LATE, LATE + 2 * HOUR])):
+        own = times[times.index(max(moments[0] - HOUR, LATE if labels is late else START)) :]
         yield (
             "kube_pod_container_status_restarts_total",
             labels,
             own,
             [sum(time >= each for each in moments) for time in own],
         )
-        killed = own[60:]
+        killed = own[own.index(moments[0]) :]
         yield (
             "kube_pod_container_status_last_terminated_reason",
             labels | {"reason": "OOMKilled"},
             killed,
             [1] * len(killed),
         )
+    ended = {"namespace": "jobs", "pod": "nightly-29000001-x7k2p", "container": "app", "reason": "OOMKilled"}
+    yield "kube_pod_container_status_terminated_reason", ended, range(EARLY + 240, EARLY + 840, 60), [1] * 10
 
 
 def moved(manifest, namespace):
@@ -110,6 +116,8 @@ def cluster(own_plane):
             replica(name, "1", node=f"fargate-{number}")
             for number, name in enumerate(["cores", "both", "exporter", "victim", "vertical", "keda"])
         ),
+        replica("grown", "2"),
+        moved(replica("raised", "500m/4"), "jobs"),
         replica("uncounted", "200m/1"),
         patched(replica("early", "500m/1"), "mode: enforce"),
         moved(replica("late", "500m"), "later"),
@@ -182,7 +190,7 @@ def test_three_days_of_data_are_not_called_seven(qosgate, measured):
 
 def test_a_cron_job_between_runs_is_sized_and_its_minutes_count_as_minutes(result):
     nightly = result["nightly"]
-    assert nightly["recommendedCpu"] == approx(2.4)
+    assert (nightly["recommendedCpu"], nightly["oomKilled"], nightly["recommendedMemory"]) == (approx(2.4), True, None)
     assert nightly["coresInAll"] * 2 * DAY == approx(3 * 2 * 150, rel=0.25)
 
 
@@ -197,8 +205,8 @@ def test_each_container_is_split_where_its_own_limit_went(result):
     late = result["late"]["comparison"]
     assert [(late[side]["restarts"], late[side]["oomKills"]) for side in ("before", "after")] == [(0, 0), (2, 2)]
     assert (result["rollout"]["severe"], result["rollout"]["limits"]) == (
-        {"before": 3, "after": 1},
-        {"before": 5, "after": 3},
+        {"before": 4, "after": 2},
+        {"before": 6, "after": 4},
     )
 
 
@@ -211,12 +219,20 @@ def test_a_kept_limit_gets_its_blockers_remedy_and_a_clipped_request_is_flagged(
     assert "already uses more than its CPU request" in held["warnings"][0]
 
 
+def test_a_workload_is_not_sized_for_a_past_that_it_has_left(result):
+    assert (result["grown"]["recommendedCpu"], "1.50 cores for the last hour" in result["grown"]["advice"]) == (
+        None,
+        True,
+    )
+    assert (result["raised"]["recommendedCpu"], result["raised"]["warnings"]) == (approx(1.2), [])
+
+
 def test_other_autoscalers_are_named(result):
     assert (result["vertical"]["recommendedCpu"], '"sizer" sets its requests' in result["vertical"]["advice"]) == (
         None,
         True,
     )
-    assert 'ScaledObject "by-queue" owns it' in result["autoscalers"][0]["warnings"][0]
+    assert 'ScaledObject "by-queue" owns it' in result["autoscalers"][0]["warnings"][-1]
 
 
 def test_a_container_that_fills_the_cores_it_is_shown_is_told_of_the_minimum(result):

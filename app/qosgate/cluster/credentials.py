@@ -8,12 +8,13 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 
 from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.kubeconfig import Cluster, Plugin, User
+from qosgate.formats.yaml import decode, load_yaml
 from qosgate.kube.pod import ApiStruct
 
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
@@ -30,7 +31,7 @@ class _Status(ApiStruct):
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
-    expiration_timestamp: datetime | None = None
+    expiration_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
 class _Printed(ApiStruct):
@@ -57,13 +58,16 @@ class Credentials:
 
     async def _obtain(self) -> Credential:
         user, expires = self._user, _FOR_EVER
-        pair = [pem(user.client_certificate_data, user.client_certificate), pem(user.client_key_data, user.client_key)]
+        pair = [
+            pem("client-certificate", user.client_certificate_data, user.client_certificate),
+            pem("client-key", user.client_key_data, user.client_key),
+        ]
         token = user.token
-        if user.token_file:
-            token, expires = (
-                pem("", user.token_file).decode("utf-8-sig", "replace"),
-                datetime.now(UTC) + _TOKEN_FILE_LIFE,
-            )
+        if user.token_file and (os.path.exists(user.token_file) or not token):  # noqa: ASYNC240
+            token = pem("tokenFile", "", user.token_file).decode("utf-8-sig", "replace").strip() or token
+            expires = datetime.now(UTC) + _TOKEN_FILE_LIFE
+            if not token:
+                raise ClusterError("The kubeconfig's tokenFile is empty.")
         elif user.auth_provider and not token:
             if user.auth_provider.name != "oidc":
                 raise ClusterError(
@@ -73,21 +77,21 @@ class Credentials:
         if user.exec and not (token or user.username or all(pair)):
             status = await _run_plugin(user.exec, self._cluster)
             token, pair = status.token, [status.client_certificate_data.encode(), status.client_key_data.encode()]
-            expires = status.expiration_timestamp.astimezone(UTC) if status.expiration_timestamp else _FOR_EVER
+            expires = status.expiration_timestamp or _FOR_EVER
         if not (token := token.strip()).isprintable():
             raise ClusterError("The token has a line break or a control character within it. It has to be one line.")
         basic = user.username and "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
         return Credential(f"Bearer {token}" if token else basic, b"\n".join(pair) if all(pair) else b"", expires)
 
 
-def pem(data: str, file: str) -> bytes:
-    """A kubeconfig holds one in base64, or names its file."""
+def pem(key: str, data: str, file: str) -> bytes:
+    """A kubeconfig holds one in base64, or names its file. That name is never shown, as it may be the secret itself."""
     try:
         return base64.b64decode(data) if data else Path(file).read_bytes() if file else b""
     except OSError as error:
-        raise ClusterError(f"Cannot read {file:.200}: {error.strerror}.") from None
+        raise ClusterError(f"Cannot read the kubeconfig's {key} file: {error.strerror}.") from None
     except ValueError:
-        raise ClusterError("A certificate or key in the kubeconfig is not valid base64.") from None
+        raise ClusterError(f"The kubeconfig's {key} is neither valid base64 nor a file's name.") from None
 
 
 async def _run_plugin(plugin: Plugin, cluster: Cluster) -> _Status:
@@ -116,8 +120,8 @@ async def _run_plugin(plugin: Plugin, cluster: Cluster) -> _Status:
             f"The credential plugin {plugin.command} failed with the status {process.returncode}. Log in again."
         )
     try:
-        status = msgspec.json.decode(output, type=_Printed).status
-    except msgspec.DecodeError:
+        status = msgspec.convert(load_yaml(decode(output))[0], _Printed).status
+    except (ValueError, IndexError):
         status = _Status()
     if not (status.token or status.client_certificate_data):
         raise ClusterError(
@@ -127,7 +131,7 @@ async def _run_plugin(plugin: Plugin, cluster: Cluster) -> _Status:
 
 
 def _described(cluster: Cluster) -> dict[str, object]:
-    authority = pem(cluster.certificate_authority_data, cluster.certificate_authority)
+    authority = pem("certificate-authority", cluster.certificate_authority_data, cluster.certificate_authority)
     fields = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,

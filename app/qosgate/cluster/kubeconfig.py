@@ -1,6 +1,7 @@
 """Finds a cluster and a user as kubectl does. No message quotes a kubeconfig's values, since many are credentials."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,8 +25,8 @@ class Variable(ApiStruct):
 
 
 class Plugin(ApiStruct):
-    command: str
-    api_version: str
+    command: str = ""
+    api_version: str = ""
     args: list[str] = []
     env: list[Variable] = []
     install_hint: str = ""
@@ -151,6 +152,10 @@ def _read(path: str) -> _File:
         raise ClusterError(f"Cannot read the kubeconfig {path}: {error.strerror}.") from None
     except ValueError as error:
         raise ClusterError(f"Cannot use the kubeconfig {path}: {str(error).rstrip('.')}.") from None
+
+    for entries in (file.clusters, file.users, file.contexts):
+        if twice := [name for name, number in Counter(each.name for each in entries).items() if number > 1]:
+            raise ClusterError(f"The kubeconfig {path} has the name {quoted(twice[0])} twice in one list. Remove one.")
 
     def beside(name: str) -> str:
         return name and os.path.join(os.path.dirname(os.path.abspath(path)), name)

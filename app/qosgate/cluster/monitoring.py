@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from http import HTTPStatus
 
 import msgspec
 
@@ -77,6 +78,9 @@ def proxy_path(address: str) -> str:
 
 async def read_vertical_scalers(client: Client, namespace: str) -> dict[tuple[str, str, str], str] | None:
     """The names of those that act, by their target's namespace, kind and name. None if the user may not look."""
+    # A list is forbidden to most users even where the cluster has no such kind.
+    if (await client.fetch("/apis/autoscaling.k8s.io/v1", {}, 30))[0] == HTTPStatus.NOT_FOUND:
+        return {}
     found = await read_if_allowed(
         client, Collection("autoscaling.k8s.io/v1", "verticalpodautoscalers", namespace), _Vertical
     )

@@ -65,7 +65,8 @@ class SilentRefusals:
         await asyncio.sleep(_SECONDS_TO_BE_STORED)
         with contextlib.suppress(ClusterError):
             signs = await self._signs_of_life(key, selector)
-            if key in self._seen and signs <= self._seen[key]:
+            # With no pod at all, either it has not used up its Events or another webhook changes the labels.
+            if signs and signs <= self._seen.get(key, set()):
                 self._refusals.add(Event(Identity("", namespace), ObjectReference(kind, name), _TEXT))
             self._seen[key] = signs
         del self._looks[key]

@@ -31,6 +31,8 @@ class Transport:
         self._impersonation = _impersonation(target.user)
         self._contexts: dict[bytes, ssl.SSLContext] = {}
         self.server = _url(target.cluster.server, "server", "https").with_user(None)
+        if name := target.cluster.tls_server_name:
+            _url(name, "tls-server-name", "https")
         self._proxy = _proxy_for(self.server, target.cluster)
 
     async def send(
@@ -96,8 +98,12 @@ def _tls_context(cluster: Cluster, certificate_and_key: bytes) -> ssl.SSLContext
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
         if cluster.insecure_skip_tls_verify:
+            if cluster.certificate_authority or cluster.certificate_authority_data:
+                raise ClusterError("The kubeconfig has both a CA and insecure-skip-tls-verify. Remove one of them.")
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        elif authority := pem(cluster.certificate_authority_data, cluster.certificate_authority):
+        elif authority := pem(
+            "certificate-authority", cluster.certificate_authority_data, cluster.certificate_authority
+        ):
             context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
         else:
             context.load_default_certs()
@@ -105,16 +111,16 @@ def _tls_context(cluster: Cluster, certificate_and_key: bytes) -> ssl.SSLContext
             with tempfile.TemporaryDirectory() as folder:
                 (file := Path(folder, "pair")).write_bytes(certificate_and_key)
                 context.load_cert_chain(file, password="")
-    except ssl.SSLError as error:
-        raise ClusterError(
-            f"A certificate or key of the kubeconfig cannot be used: {error.reason or 'it is not PEM'}."
-        ) from None
+    except (ssl.SSLError, ValueError):
+        raise ClusterError("A certificate or key of the kubeconfig is not PEM, or the two do not match.") from None
     return context
 
 
 def _impersonation(user: User) -> list[tuple[str, str]]:
     headers = [("User", user.as_user), ("Uid", user.as_uid), *(("Group", each) for each in user.as_groups)]
     headers += [(f"Extra-{quote(key, safe='')}", each) for key, values in user.as_user_extra.items() for each in values]
+    if not all(value.isprintable() for _, value in headers):
+        raise ClusterError("A name to impersonate has a line break or a control character within it.")
     if not user.as_user and any(value for _, value in headers):
         raise ClusterError("Groups can be impersonated only along with a user. Pass --as too.")
     return [(f"Impersonate-{name}", value) for name, value in headers if value]
@@ -122,7 +128,7 @@ def _impersonation(user: User) -> list[tuple[str, str]]:
 
 def _url(text: str, what: str, usual_scheme: str) -> URL:
     with contextlib.suppress(ValueError):
-        if (url := URL(text if "://" in text else f"{usual_scheme}://{text}")).host:
+        if (url := URL(text if "://" in text else f"{usual_scheme}://{text}")).host and url.host.encode("idna"):
             return url
     raise ClusterError(f"The address of the {what} is not a URL.")
 

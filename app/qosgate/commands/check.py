@@ -67,7 +67,10 @@ def hear(
 
         namespace = inputs.namespace or client.default_namespace
         inventory = tree.take_inventory(namespace, with_bases=with_bases)
-        names = sorted({workload.namespace for workload, _ in inventory.workloads})
+        names = sorted(
+            {workload.namespace for workload, _ in inventory.workloads}
+            | {each.namespace for each in inventory.destinations}
+        )
         setup = await inputs.setup(client, names)
         return (
             setup,

@@ -48,11 +48,7 @@ def report(
         )
         if histories:
             sighting.scaled_objects = await read_scaled_objects(client, namespace)
-            if (scalers := await read_vertical_scalers(client, namespace)) is None:
-                inputs.note(
-                    "You may not list VerticalPodAutoscalers. Ignore the suggestions for a workload that has one."
-                )
-            sighting.vertical_scalers = scalers or {}
+            sighting.vertical_scalers = await read_vertical_scalers(client, namespace)
         return build_report(scanned, sighting, histories, settings)
 
     return inputs.in_cluster(work)

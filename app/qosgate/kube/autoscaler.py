@@ -6,6 +6,9 @@ from qosgate.kube.blocks import Block
 from qosgate.kube.pod import CPU, ApiStruct, Identity
 from qosgate.kube.quantity import Quantity
 
+HIGHEST_TARGET = 200
+"""In percent. Above it, a pod works so far past its request before it gets help that the request protects nothing."""
+
 
 class MetricTarget(ApiStruct):
     average_utilization: int | None = None

@@ -4,19 +4,21 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from qosgate.formats.text import quoted
 from qosgate.formats.yaml import YamlError, YamlMapping
 from qosgate.kube.workloads import Workload
+from qosgate.manifests.deployers import note_deployer
 from qosgate.manifests.documents import Place, documents_in
-from qosgate.manifests.items import FILES, Doubt, Inventory, Item, doubt_about
+from qosgate.manifests.items import FILES, Inventory, Item, doubt_about
 from qosgate.manifests.limits import limits_in
-from qosgate.manifests.objects import identity_of, is_partial, objects_in, read_object
+from qosgate.manifests.objects import identity_of, is_partial, objects_in, read_object, title_of
 from qosgate.manifests.sources import STDIN, Location, Source, Unread, real_path
-from qosgate.manifests.walking import repository_of
 from qosgate.patching.documents import found_at
 
 NO_POD = "qosgate cannot tell what pods come of it. Run `qosgate scan` to judge those."
 ENCRYPTED = "Its file is encrypted with SOPS, whose checksum covers every value. Edit it with sops."
+
+VARIABLES = "its variables are not filled in. Check it once they are."
+SIDECAR = "it is a sidecar's, which is not in the file. Run `qosgate scan` to judge that."
 
 _PARTLY_UNREAD = "Another part of its file could not be read. Correct that first."
 _PARTIAL = "it seems to be part of a patch, as a container has no image. Check the whole that it belongs to."
@@ -59,34 +61,24 @@ def note_unread(inventory: Inventory, unread: Unread, text: str | None, default_
         inventory.doubts.append(doubt)
 
 
+def has_variable(error: YamlError, manifest: Any) -> bool:
+    """Whether it is a workload that failed for a ${VARIABLE}, such as Flux fills in."""
+    return "${" in error.problem and identity_of(manifest).kind not in ("LimitRange", "HorizontalPodAutoscaler")
+
+
 def is_encrypted(document: Any) -> bool:
     return found_at(document, ("sops", "mac")) is not None
 
 
+def name_limits_in(inventory: Inventory, source: Source | Unread, why: str) -> None:
+    for part, value in documents_in(source) if isinstance(source, Source) else ():
+        name_limits(inventory, Place(part, ()), value, why)
+
+
 def name_limits(inventory: Inventory, place: Place, value: Any, why: str) -> None:
-    if "cpu" in place.part.text.lower():
+    if "limit" in place.part.text.lower():
         owner = title_of(value)
         inventory.unjudged += [each.unjudged(each.location(*place), owner, why) for each in limits_in(value)]
-
-
-def title_of(value: Any) -> str:
-    if not isinstance(value, dict) or not isinstance(value.get("kind"), str) or value["kind"].startswith("ENC["):
-        return ""
-    _, kind, _, name = identity_of(value)
-    return f"{kind:.60} {quoted(name)}" if name else f"{kind:.60}"
-
-
-def note_remote_patches(inventory: Inventory, manifest: YamlMapping, location: Location) -> None:
-    """Flux and Argo CD can patch a folder from outside, where no build of ours sees it."""
-    for path, patches in (
-        (("spec", "path"), ("spec", "patches")),
-        (("spec", "source", "path"), ("spec", "source", "kustomize", "patches")),
-    ):
-        folder, text = found_at(manifest, path), str(found_at(manifest, patches))
-        if isinstance(folder, str) and any(word in text for word in ("resources", "ResourceQuota", "volume")):
-            root = repository_of(os.path.dirname(real_path(location.file))) or os.getcwd()
-            why = f"{title_of(manifest)} at {location} patches it on its way to the cluster. Make the change by hand."
-            inventory.doubts.append(Doubt(why, real_path(os.path.join(root, folder.lstrip("/")))))
 
 
 def _read_object(inventory: Inventory, place: Place, manifest: YamlMapping, default_namespace: str) -> None:
@@ -96,18 +88,23 @@ def _read_object(inventory: Inventory, place: Place, manifest: YamlMapping, defa
     except YamlError as error:
         if "objects" in place.path or is_encrypted(manifest):
             name_limits(inventory, place, manifest, _PARAMETERS if "objects" in place.path else "it is encrypted.")
+        elif has_variable(error, manifest):
+            name_limits(inventory, place, manifest, VARIABLES)
         else:
             note_unread(inventory, Unread(location.file, error.line, error.problem), place.part.text, default_namespace)
         return
     if reading is None:
         name_limits(inventory, place, manifest, NO_POD)
-        note_remote_patches(inventory, manifest, location)
+        note_deployer(inventory, manifest, location)
         return
     value = reading.value
     if isinstance(value, Workload):
         if location.file != STDIN and is_partial(value.kind, value.pod):
             name_limits(inventory, place, manifest, _PARTIAL)
             return
+        if annotations := found_at(manifest, at := (*reading.template_path, "metadata", "annotations")):
+            for each in limits_in(annotations, at):
+                inventory.unjudged.append(each.unjudged(each.location(*place), title_of(manifest), SIDECAR))
         value = replace(value, file=location.file, line=location.line)
     inventory.items.append(Item(value, identity_of(manifest), FILES, location, reading.template_path, place))
 

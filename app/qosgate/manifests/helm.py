@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -13,17 +14,18 @@ from qosgate.kube.blocks import blocks_of
 from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import parse_quantity
 from qosgate.kube.workloads import Workload
-from qosgate.manifests.documents import Place, documents_in
-from qosgate.manifests.files import NO_POD, name_limits, title_of
-from qosgate.manifests.items import Inventory, Item, Unit
-from qosgate.manifests.limits import limits_in
-from qosgate.manifests.objects import identity_of, objects_in, read_object
+from qosgate.manifests.documents import documents_in
+from qosgate.manifests.files import NO_POD, name_limits_in
+from qosgate.manifests.items import Inventory, Item, Unit, doubt_about
+from qosgate.manifests.limits import Limit, limits_in
+from qosgate.manifests.objects import identity_of, objects_in, read_object, title_of
 from qosgate.manifests.programs import ProgramError, output_of
 from qosgate.manifests.sources import Location, Reader, Source, Unread, real_path
 
 _TEMPLATE = re.compile(r"^# Source: [^/\n]*/(.*)$", re.MULTILINE)
 _LEFT = "It is rendered by Helm. Change the chart's values, or leave it to the webhook."
 _OTHER_VALUES = "the chart was not rendered with these values. Pass them with --values."
+_UNUSED = "no workload that the chart renders has it, so it is switched off or is some operator's."
 _UNRENDERED = "its chart was not rendered."
 
 
@@ -47,19 +49,33 @@ def read_chart(
 ) -> None:
     """`files` are those of it that the user has named, and `values` the files to render it with."""
     used = [os.path.normpath(os.path.join(chart, "values.yaml")), *values]
+    others = [each for each in files if {"templates", "crds"}.isdisjoint(_inside(each, chart))]
     try:
         rendered = _render(chart, values, namespace)
     except ProgramError as error:
         inventory.notes.append(f"The chart {chart} is not judged, since Helm could not render it: {error}.")
-        unused, why = list(files), _UNRENDERED
-    else:
-        _read_rendered(inventory, rendered, chart, _limit_lines(reader, used), namespace)
-        known, why = {real_path(each) for each in used}, _OTHER_VALUES
-        unused = [each for each in files if real_path(each) not in known and _inside(each, chart)[0] != "charts"]
-    for file in unused:
-        if {"templates", "crds"}.isdisjoint(_inside(file, chart)) and isinstance(source := reader.read(file), Source):
-            for part, value in documents_in(source):
-                name_limits(inventory, Place(part, ()), value, why)
+        for file in (*others, *values):
+            name_limits_in(inventory, reader.read(file), _UNRENDERED)
+        for template in filter(Path.is_file, Path(chart).glob("templates/**/*")):
+            text = source.text if isinstance(source := reader.read(str(template)), Source) else ""
+            inventory.doubts += filter(None, [doubt_about(str(template), real_path(chart), text, namespace)])
+        return
+    limits, first = _limits_in_values(reader, used), len(inventory.items)
+    by_amount = Counter(_amount(each) for each, _ in limits)
+    lines = {amount: location for each, location in limits if (amount := _amount(each)) and by_amount[amount] == 1}
+    _read_rendered(inventory, rendered, chart, lines, namespace)
+    workloads = [each.value for each in inventory.items[first:] if isinstance(each.value, Workload)]
+    seen = {block.limits.get(CPU) for each in workloads for block in blocks_of(each.pod.spec)} - {None}
+    own = {real_path(each) for each in used}
+    for each, location in limits:
+        if _amount(each) not in seen and (
+            location.file not in values or real_path(location.file) in map(real_path, files)
+        ):
+            inventory.unjudged.append(each.unjudged(location, "", _UNUSED))
+    for file in others:
+        is_subcharts_own = _inside(file, chart)[0] == "charts" and os.path.basename(file) == "values.yaml"
+        if real_path(file) not in own and not is_subcharts_own:
+            name_limits_in(inventory, reader.read(file), _OTHER_VALUES)
 
 
 def _inside(file: str, chart: str) -> tuple[str, ...]:
@@ -76,20 +92,21 @@ def _render(chart: str, values: Sequence[str], namespace: str) -> str:
     return output_of([helm, "template", release, os.path.abspath(chart), *options])
 
 
-def _limit_lines(reader: Reader, files: Sequence[str]) -> dict[int, Location]:
-    """By its amount, where a limit is written in the values, if only one of them has that amount."""
-    by_path: dict[object, tuple[str, Location]] = {}
+def _limits_in_values(reader: Reader, files: Sequence[str]) -> list[tuple[Limit, Location]]:
+    """Without those that a later file overrides."""
+    by_path: dict[object, tuple[Limit, Location]] = {}
     for source in map(reader.read, files):
         for part, value in documents_in(source) if isinstance(source, Source) else ():
-            by_path |= {each.path: (each.amount, each.location(part)) for each in limits_in(value)}
-    by_amount: dict[int, list[Location]] = {}
-    for amount, location in by_path.values():
-        if amount.count(".") < 2 and amount:
-            by_amount.setdefault(parse_quantity(amount), []).append(location)
-    return {amount: only for amount, (only, *others) in by_amount.items() if not others}
+            by_path |= {each.path: (each, each.location(part)) for each in limits_in(value)}
+    return list(by_path.values())
+
+
+def _amount(limit: Limit) -> int | None:
+    return parse_quantity(limit.amount) if limit.amount else None
 
 
 def _read_rendered(inventory: Inventory, text: str, chart: str, lines: dict[int, Location], namespace: str) -> None:
+    """`lines` are where the values have a limit, by its amount, if only one of them has that amount."""
     location = Location(os.path.normpath(os.path.join(chart, "Chart.yaml")), 1)
     for part, document in documents_in(Source(chart, text)):
         if (named := _TEMPLATE.search(part.text)) and os.path.isfile(template := os.path.join(chart, named[1])):

@@ -74,6 +74,15 @@ class Doubt(NamedTuple):
     only_added_values: bool = False
 
 
+class Destination(NamedTuple):
+    """The namespace that a folder is deployed to."""
+
+    folder: str
+    namespace: str
+    is_forced: bool
+    """Otherwise it is only for the objects that name none."""
+
+
 @dataclass
 class Inventory:
     items: list[Item] = field(default_factory=list)
@@ -81,6 +90,7 @@ class Inventory:
     unjudged: list[Unjudged] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
+    destinations: list[Destination] = field(default_factory=list)
 
     @property
     def workloads(self) -> list[tuple[Workload, Item]]:
@@ -94,5 +104,5 @@ def doubt_about(file: str, folder: str, text: str | None, default_namespace: str
         return Doubt(why, folder)
     if not (kinds := set(_CONSTRAINT_KIND.findall(text))):
         return None
-    named = frozenset(_NAMESPACE.findall(text))
+    named = frozenset(each if each[0].isalnum() else default_namespace for each in _NAMESPACE.findall(text))
     return Doubt(why, folder, named or frozenset([default_namespace]), kinds == {"HorizontalPodAutoscaler"})

@@ -13,6 +13,7 @@ from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Constraint, Facts, Snapshot, Surroundings
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.custom_workloads import KNATIVE
+from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
 from qosgate.kube.pod import Pod
 from qosgate.kube.priority import PriorityClass, fill_in_priority
@@ -27,6 +28,8 @@ from qosgate.preview.census import LiveWorkload
 from qosgate.preview.plan import plan_namespaces
 from qosgate.preview.scan import ClusterScan
 from qosgate.preview.workload import Preview, preview
+
+_KINDS: dict[type, str] = {Quota: "ResourceQuota", LimitRange: "LimitRange", Autoscaler: "HorizontalPodAutoscaler"}
 
 
 class Judge:
@@ -45,6 +48,7 @@ class Judge:
         self._live: dict[str, list[Constraint]] = defaultdict(list)
         self._written: dict[str, list[tuple[Constraint, Item]]] = defaultdict(list)
         self._snapshots: dict[tuple[Unit, str], Snapshot] = {}
+        self._neighbours: dict[tuple[Unit, str], list[tuple[Constraint, Item]]] = {}
         self._names: dict[Unit, set[tuple[str, str, str]]] = defaultdict(set)
         classes = {each.metadata.name: each for each in live if isinstance(each, PriorityClass)}
         for each in live:
@@ -143,6 +147,11 @@ class Judge:
 
     def _met(self, unit: Unit, namespace: str) -> list[tuple[Constraint, Item]]:
         """The unit's own, and those of any other that can be deployed beside it: one that has none of its workloads."""
+        if (unit, namespace) not in self._neighbours:
+            self._neighbours[unit, namespace] = self._find_neighbours(unit, namespace)
+        return self._neighbours[unit, namespace]
+
+    def _find_neighbours(self, unit: Unit, namespace: str) -> list[tuple[Constraint, Item]]:
         own = [(each, item) for each, item in self._written[namespace] if item.unit == unit]
         replaced = {_kind_and_name(each) for each, _ in own}
         return own + [
@@ -155,8 +164,7 @@ class Judge:
     def _doubt(self, item: Item, judged: Preview | None) -> str | None:
         if not self._inventory.doubts:
             return None
-        paths = [real_path(item.location.file), *(real_path(each.part.source.name) for each in item.patches)]
-        paths += [item.unit.folder] if item.unit.folder else []
+        paths = _paths_of(item)
         changes = judged.decision.changes if judged else ()
         adds_values = any(isinstance(each, ResourceChange) and each.rule and each.new for each in changes)
         for doubt in self._inventory.doubts:
@@ -169,24 +177,44 @@ class Judge:
         return None
 
     def _stray(self, item: Item, judged: Preview) -> str | None:
-        """An object that `kubectl -n` may yet bring into the workload's namespace, and that would then matter."""
+        """An object of another namespace that may yet end up in the same one as the workload, and then matter."""
         workload = judged.workload
-        if self._is_namespace_given or item.unit.kind == "base":
-            return None
-        for namespace, pairs in list(self._written.items()):
-            for each, other in pairs if namespace != workload.namespace else ():
-                if isinstance(each, Namespace) or other.unit not in (item.unit, FILES):
-                    continue
-                if item.identity.namespace and other.identity.namespace:
-                    continue
-                moved = replace(each, metadata=replace(each.metadata, namespace=workload.namespace))
-                met = [one for one, _ in self._met(item.unit, workload.namespace)] + self._live[workload.namespace]
-                facts = Snapshot([*met, moved], self._surroundings).facts(workload.namespace)
-                decision = evaluate(workload.pod, self._policy, facts, self._now, for_file=True)
-                if len(decision.changes) != len(judged.decision.changes):
-                    title = f"{other.identity.kind} {namespace}/{each.metadata.name}"
-                    return f"{title} may apply to it, since one of the two names no namespace. Pass -n NAMESPACE."
+        for each, namespace, why in self._strangers(item) if item.unit.kind != "base" else ():
+            if isinstance(each, Namespace) or namespace == workload.namespace:
+                continue
+            moved = replace(each, metadata=replace(each.metadata, namespace=workload.namespace))
+            met = [one for one, _ in self._met(item.unit, workload.namespace)] + self._live[workload.namespace]
+            facts = Snapshot([*met, moved], self._surroundings).facts(workload.namespace)
+            if len(evaluate(workload.pod, self._policy, facts, self._now, for_file=True).changes) != len(
+                judged.decision.changes
+            ):
+                return f"{_KINDS[type(each)]} {namespace}/{each.metadata.name} {why}"
         return None
+
+    def _strangers(self, item: Item) -> Iterator[tuple[Constraint, str, str]]:
+        """Each with its namespace, and why it is in question."""
+        destinations = [
+            each.namespace
+            for each in self._inventory.destinations
+            if (each.is_forced or not item.identity.namespace)
+            and any(is_within(path, each.folder) for path in _paths_of(item))
+        ]
+        for namespace in destinations:
+            for each in [one for one, _ in self._met(item.unit, namespace)] + self._live[namespace]:
+                yield each, namespace, "applies to it where Flux or Argo CD deploys it, and would keep it as it is."
+        for namespace in () if self._is_namespace_given else list(self._written):
+            for each, other in self._met(item.unit, namespace):
+                if not (other.identity.namespace and (item.identity.namespace or destinations)):
+                    yield (
+                        each,
+                        namespace,
+                        "may apply to it, since one of the two names no namespace. Pass -n NAMESPACE.",
+                    )
+
+
+def _paths_of(item: Item) -> list[str]:
+    files = [item.location.file, *(each.part.source.name for each in item.patches)]
+    return [*map(real_path, files), *filter(None, [item.unit.folder])]
 
 
 def _revision(item: Item) -> str | None:

@@ -1,20 +1,18 @@
 """Finds CPU limits where there is no pod to judge, as in Helm values or an operator's resource."""
 
-import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qosgate.formats.spans import spans_of
-from qosgate.formats.yaml import YamlError, load_yaml
-from qosgate.manifests.documents import Part, as_yaml
-from qosgate.manifests.sources import Location
+from qosgate.manifests.documents import Part, as_yaml, documents_in
+from qosgate.manifests.sources import Location, Source
 from qosgate.patching.documents import Path, found_at
 
 # As a key, as the name of a Helm parameter, or as the path of a JSON Patch.
-_NAMES_A_LIMIT = re.compile(r"(?i)(?:[./]limits[./]cpu|cpu[-_]?limit)$")
-_QUANTITY = re.compile(r"[0-9.]{1,12}m?")
+_NAMES_A_LIMIT = re.compile(r"(?i)(?:[./]limits[./]cpu|(?:cpu|core)[-_]?limit)$")
+_QUANTITY = re.compile(r"(?:[0-9]{1,12}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})m?")
 _PLACEHOLDER = re.compile(r"\$[{(A-Z]|\{\{|^ENC\[")
 _DEEPEST_STRING = 3
 
@@ -57,22 +55,18 @@ def limits_in(value: Any, path: Path = (), depth: int = 0) -> Iterator[Limit]:
                 yield Limit((*path, *key), text if _QUANTITY.fullmatch(text) else "")
         for name, item in value.items():
             yield from limits_in(item, (*path, name), depth)
-    elif isinstance(value, str) and depth < _DEEPEST_STRING and ":" in value and "cpu" in value and "limits" in value:
-        with contextlib.suppress(YamlError):
-            document = next(filter(None, load_yaml(value)), None)
-            found = [] if isinstance(document, str) else list(limits_in(document, (), depth + 1))
-            spans = spans_of(value) if found and "\n" in value.strip() else None
-            yield from (
-                Limit(path, each.amount, spans.line_of(each.path) + each.inner_line if spans else 0) for each in found
-            )
+    elif isinstance(value, str) and depth < _DEEPEST_STRING and ":" in value and "cpu" in value and "limit" in value:
+        for part, document in documents_in(Source("", value)):
+            for each in () if isinstance(document, str) else limits_in(document, (), depth + 1):
+                yield Limit(path, each.amount, each.location(part).line or 0 if "\n" in value.strip() else 0)
 
 
 def _limit_keys(mapping: dict[str, Any], path: Path) -> Iterator[Path]:
-    # A bare `limits` can also cap a pool of nodes.
-    if "limits" in mapping and (
-        not path or "resource" in str(path[-1]).lower() or "requests" in mapping or path[-1] == "value"
-    ):
+    # Those right under an object's spec cap a pool of nodes.
+    if "limits" in mapping and (path[-1:] != ("spec",) or "requests" in mapping):
         yield "limits", "cpu"
+    if "cpu" in mapping:
+        yield "cpu", "limit"
     if "value" in mapping:
         name = str(mapping.get("name") or mapping.get("path"))
         if _NAMES_A_LIMIT.search(name):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from qosgate.engine.facts import Constraint
+from qosgate.formats.text import quoted
 from qosgate.formats.yaml import YamlError, YamlMapping
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.custom_workloads import CUSTOM_TEMPLATES, KNATIVE
@@ -73,6 +74,13 @@ def objects_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, YamlMapping]
 def identity_of(manifest: Any) -> Identity:
     namespace, name = (str(found_at(manifest, ("metadata", key)) or "") for key in ("namespace", "name"))
     return Identity(str(manifest.get("apiVersion")).rpartition("/")[0], str(manifest.get("kind")), namespace, name)
+
+
+def title_of(value: Any) -> str:
+    if not isinstance(value, dict) or not isinstance(value.get("kind"), str) or value["kind"].startswith("ENC["):
+        return ""
+    _, kind, _, name = identity_of(value)
+    return f"{kind:.60} {quoted(name)}" if name else f"{kind:.60}"
 
 
 def read_object(manifest: YamlMapping, default_namespace: str) -> Reading | None:

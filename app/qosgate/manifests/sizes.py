@@ -11,7 +11,7 @@ import msgspec
 
 from qosgate.engine.facts import Constraint
 from qosgate.formats.text import quoted
-from qosgate.kube.autoscaler import Autoscaler, ResourceMetric
+from qosgate.kube.autoscaler import HIGHEST_TARGET, Autoscaler, ResourceMetric
 from qosgate.kube.blocks import Block, with_values
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.pod import COMPUTE_RESOURCES, CPU, MEMORY, ApiStruct, Pod, Resources
@@ -25,6 +25,7 @@ from qosgate.patching.documents import Path, found_at
 from qosgate.preview.workload import Preview
 
 _SURGE = 0.25
+_SEVERAL = "The inputs have it more than once, as for several clusters. Name only the one that was measured."
 
 _Sizes = dict[tuple[str, str], Quantity]
 """By container and resource."""
@@ -105,13 +106,19 @@ class Resizer:
                     self._requested[each.namespace, resource] += each.pods * (usage.amount(f"{resource}_request") or 0)
 
     def resizings(self) -> Iterator[Resizing]:
-        for item, judged in self._judge.previews().items():
-            workload = judged.workload
-            reported = self._reported.get((workload.namespace, workload.kind, workload.name))
-            if item.is_shown and reported and (sizes := _new_sizes(reported, judged)):
+        previews = {item: each for item, each in self._judge.previews().items() if item.is_shown}
+        keys = {
+            item: (each.workload.namespace, each.workload.kind, each.workload.name) for item, each in previews.items()
+        }
+        copies = Counter(keys.values())
+        for item, judged in previews.items():
+            workload, reported = judged.workload, self._reported.get(keys[item])
+            if reported and (sizes := _new_sizes(reported, judged)):
                 words = ", ".join(f"{name} requests {value} of {resource}" for (name, resource), value in sizes.items())
                 resizing = Resizing(item, f"{workload}: {words}")
                 try:
+                    if copies[keys[item]] > 1:
+                        raise _Unsafe(_SEVERAL)
                     self._plan(resizing, judged, reported, sizes)
                 except _Unsafe as why:
                     resizing.left, resizing.wishes = f"{workload}: {why}", {}
@@ -246,6 +253,8 @@ def _new_targets(scaler: Autoscaler, reported: _Reported, sizes: _Sizes) -> dict
             )
         new = sum(sizes.get((each.container, metric.name), value) for each, value in zip(counted, old, strict=True))
         targets[metric.name, metric.container] = max(round(metric.target.average_utilization * sum(old) / new), 1)
+    if (highest := max(targets.values(), default=0)) > HIGHEST_TARGET:
+        raise _Unsafe(f"Its autoscaler would have to aim at {highest:,}% of the new request. Size the two by hand.")
     return targets
 
 

@@ -1,11 +1,12 @@
 """What one container should request, or why there is no suggestion, and what else its team should know."""
 
 import math
+import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from qosgate.usage.fetching import PERIODS_METRIC, THROTTLED_METRIC
-from qosgate.usage.history import Run
+from qosgate.usage.history import LOW_THROTTLING, Run
 from qosgate.usage.sizing import Declared, Measured, Sizing, measure
 
 NOT_ENOUGH_DATA = "There is not enough data."
@@ -33,6 +34,8 @@ class Situation:
     is_guaranteed: bool = False
     runs_to_an_end: bool = False
     pods_without_data: Sequence[str] = ()
+    calm_since: int | None = None
+    """The point since which a limit that used to throttle it has not, if that is long enough ago."""
     ruled_out: str = ""
     """Why there can be no suggestion, whatever the data."""
 
@@ -42,14 +45,22 @@ def recommend(
 ) -> Recommendation:
     if why := situation.ruled_out or _why_none(declared, runs, measured, situation):
         return Recommendation(advice=why)
-    basis, since = measured, runs
-    if not declared.cpu_limit and (throttled := [run.limited_until for run in runs if run.was_throttled]):
-        # Only since the limit went. Leaving out just the throttled pods would size for the idle ones.
-        basis = measure(since := [run.after(max(throttled)) for run in runs], step)
+    # Only since the limit went, or was raised. Leaving out just the throttled pods would size for the idle ones.
+    point = (
+        situation.calm_since
+        if declared.cpu_limit
+        else max((run.limited_until for run in runs if run.was_throttled), default=None)
+    )
+    since = runs if point is None else [run.after(point) for run in runs]
+    basis = measured if point is None else measure(since, step)
     seconds = _span_of_jobs(since) * step if situation.runs_to_an_end else basis.seconds
     if basis.cpu_p95 is None or max(seconds, basis.seconds) < sizing.least_history.total_seconds():
         return Recommendation(advice=NOT_ENOUGH_DATA)
     cpu = max(_round_up(basis.cpu_p95 * (1 + sizing.cpu_headroom) * 1000) / 1000, _SMALLEST_CPU)
+    if (lately := _lately(runs, step)) > cpu:
+        return Recommendation(
+            advice=f"It has used {lately:.2f} cores for the last hour, far more than before. Measure again later."
+        )
     if measured.oom_killed:
         return Recommendation(cpu, advice="It was OOM-killed, so it needs more memory than its peak shows.")
     if measured.memory_peak is None:
@@ -77,8 +88,9 @@ def _why_none(declared: Declared, runs: Collection[Run], measured: Measured, sit
     if declared.cpu_limit and measured.throttle_ratio is None:
         metric = THROTTLED_METRIC if any(run.periods for run in runs) else PERIODS_METRIC
         return f"Prometheus has no {metric} for it, so its limit may be holding its usage down. Scrape that metric."
-    if declared.cpu_limit and measured.severity != "low":
+    if declared.cpu_limit and measured.severity != "low" and situation.calm_since is None:
         what = "Clear what keeps the limit, or raise it" if situation.keeps_limit else "Remove the limit"
+        what = "Raise its request and limit together" if situation.is_guaranteed else what
         return f"The limit holds its usage down. {what}, then measure again."
     if situation.is_guaranteed:
         return "The pod is Guaranteed. Another request would end that or move its limit too, so there is no suggestion."
@@ -112,6 +124,20 @@ def hint_about_minimum(shown: float, runs: Collection[Run], step: int) -> str | 
         f"It keeps using all of the {cores} {'core' if cores == 1 else 'cores'} that it is shown. To let it start more "
         f"threads, set rules.runtimes.minimum to {2 * cores} for it in an override."
     )
+
+
+def calm_since(runs: Collection[Run], step: int, sizing: Sizing) -> int | None:
+    shares = [pair for run in runs for pair in run.throttling]
+    last = max((point for point, share in shares if share >= LOW_THROTTLING), default=None)
+    is_long_ago = last is not None and (max(shares)[0] - last) * step >= sizing.least_history.total_seconds()
+    return last if is_long_ago else None
+
+
+def _lately(runs: Collection[Run], step: int) -> float:
+    """The median use of the pods that run. A few hours of growth hide below a week's 95th percentile."""
+    points = math.ceil(3600 / step)
+    cores = [each for run in runs if run.cpu_now is not None and len(run.cpu) >= points for each in run.cpu[-points:]]
+    return statistics.median(cores) if cores else 0
 
 
 def _span_of_jobs(runs: Collection[Run]) -> int:

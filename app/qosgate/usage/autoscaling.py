@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qosgate.formats.text import quoted
-from qosgate.kube.autoscaler import Autoscaler, ResourceMetric
+from qosgate.kube.autoscaler import HIGHEST_TARGET, Autoscaler, ResourceMetric
 from qosgate.kube.blocks import Block, Section, blocks_of
 from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import UNIT
@@ -58,6 +58,9 @@ def outlook(autoscaler: Autoscaler, usage: WorkloadUsage, scaled_object: str | N
     warnings = [text for metric in metrics if pods and (text := _warning(autoscaler, metric, now))]
     if len(spec.metrics) > len(metrics):
         warnings.append("It also scales on metrics other than CPU and memory, which can call for more replicas.")
+    outlooks = [_metric_outlook(metric, now, after) for metric in metrics]
+    if any(int((each.target_after or "0%")[:-1]) > HIGHEST_TARGET for each in outlooks):
+        warnings.append("Its pods idle far below where it scales. Keep their requests, and lower minReplicas instead.")
     if scaled_object:
         warnings.append(f"ScaledObject {quoted(scaled_object)} owns it, so change the target in that one's trigger.")
     return Outlook(
@@ -68,7 +71,7 @@ def outlook(autoscaler: Autoscaler, usage: WorkloadUsage, scaled_object: str | N
         wanted,
         None if wanted is None else first_step(spec, pods, wanted),
         called_for(after) if pods and any(each.recommended.cpu for each in usage.containers) else None,
-        [_metric_outlook(metric, now, after) for metric in metrics],
+        outlooks,
         warnings,
         scaled_object,
     )

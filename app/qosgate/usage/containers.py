@@ -1,19 +1,19 @@
 """A workload's containers, each with what it declares, what it used, and what the policy does to its limit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from qosgate.engine.findings import Finding
 from qosgate.engine.quota_file import mounted_file
-from qosgate.formats.text import quoted
+from qosgate.engine.reasons import Reason
 from qosgate.kube.blocks import Block, Role, blocks_of, pod_level
 from qosgate.kube.cgroup import cpu_limit_in_effect
 from qosgate.kube.pod import CPU, MEMORY
 from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.kube.running import RunningPod
 from qosgate.preview.workload import Preview
-from qosgate.usage.advice import Recommendation, Situation, hint_about_minimum, recommend, warnings_about
+from qosgate.usage.advice import Recommendation, Situation, calm_since, hint_about_minimum, recommend, warnings_about
 from qosgate.usage.comparing import Comparison, around_own_limit, moment_freed, whole_stage
 from qosgate.usage.history import History, Run
 from qosgate.usage.sizing import Declared, Measured, Severity, Sizing, measure, severity_of
@@ -112,11 +112,15 @@ def containers_of(
         )
         warnings, recommended = warnings_about(None if is_sized_as_a_whole else declared, measured), Recommendation()
         if history:
+            calm = calm_since(runs, step, sizing) if limit else None
+            if calm is not None and not is_sized_as_a_whole:
+                warnings = warnings_about(declared, replace(measured, throttle_ratio=0))
             situation = Situation(
                 fate != WOULD_BE_REMOVED,
                 decision.qos_after == "Guaranteed",
                 workload.kind in ("Job", "CronJob"),
                 _pods_without_data(block, pods, by_pod, history) if by_pod or _is_known(pods, history) else (),
+                calm,
                 _ruled_out(key[:2] in history.incomplete, is_sized_as_a_whole, vertical_scaler),
             )
             recommended = recommend(declared, runs, measured, situation, step, sizing)
@@ -154,7 +158,7 @@ def _ruled_out(is_incomplete: bool, is_sized_as_a_whole: bool, vertical_scaler: 
     if is_incomplete:
         return "Prometheus did not answer."
     if vertical_scaler:
-        return f"VerticalPodAutoscaler {quoted(vertical_scaler)} sets its requests, so there is no suggestion."
+        return f"{vertical_scaler}, so there is no suggestion."
     return "The pod is sized by spec.resources, so there is no suggestion." * is_sized_as_a_whole
 
 
@@ -203,7 +207,13 @@ def _why_kept(preview: Preview, findings: Sequence[Finding]) -> list[str]:
     if not findings:
         action = preview.decision.policy.rules.cpu_limit.action
         return [f'It keeps its limit, since rules.cpuLimit.action is "{action}". To remove it, set that to "remove".']
-    return [
-        f"It keeps its limit: {each.cause}." if each.explanation else each.message[0].upper() + each.message[1:]
-        for each in findings
-    ]
+    return list(map(_sentence, findings))
+
+
+def _sentence(finding: Finding) -> str:
+    if finding.explanation is None:
+        return finding.message[0].upper() + finding.message[1:]
+    if finding.reason is Reason.EXCLUSIVE_CORES:
+        # Its usual remedy would take those cores away.
+        return f"It keeps its limit: {finding.explanation.wording}. For more CPU, raise its request and limit together."
+    return f"It keeps its limit: {finding.cause}."

@@ -24,6 +24,7 @@ _CHARACTERS_OF_NAMES = 3400
 _OOM_EVENTS = "container_oom_events_total"
 _RESTARTS = "kube_pod_container_status_restarts_total"
 _LAST_REASON = "kube_pod_container_status_last_terminated_reason"
+_REASON = "kube_pod_container_status_terminated_reason"  # All that a pod which is never restarted has.
 _OOM_KILLED = 'reason="OOMKilled"'
 # Not the pod's own cgroup, nor its pause container.
 _CONTAINERS = 'container!="",container!="POD"'
@@ -74,6 +75,7 @@ class _NamespaceFetch:
         self._namespace, self._residents = namespace, residents
         self._span = f"[{history.window.seconds}s]"
         self._owners: dict[str, WorkloadKey] = {}
+        self._first_point = history.window.points
         self.surveyed: list[Series] = []
 
     async def survey(self) -> None:
@@ -156,16 +158,16 @@ class _NamespaceFetch:
 
     async def _find_troubled(self) -> list[str]:
         """The few pods in which a container has restarted or been killed."""
-        troubled = set()
-        for each in await self._state(_RESTARTS, f"changes(%s{self._span})", "pod", "container"):
+        troubled, highest = set(), f"max_over_time(%s{self._span})"
+        for each in await self._state(_RESTARTS, highest, "pod", "container"):
             if run := self._known_run(each):
                 run.restarts = ()
                 troubled |= {each.metric["pod"]} if each.value[1] else set()
-        for each in await self._state(
-            _LAST_REASON, f"max_over_time(%s{self._span})", "pod", "container", where=_OOM_KILLED
-        ):
-            if each.value[1] and (run := self._known_run(each)):
-                run.was_oom_killed = True
+        for metric in (_LAST_REASON, _REASON):
+            for each in await self._state(metric, highest, "pod", "container", where=_OOM_KILLED):
+                if each.value[1] and (run := self._known_run(each)):
+                    run.was_oom_killed = True
+                    troubled.add(each.metric["pod"])
         events = f"increase({self._cadvisor(_OOM_EVENTS)}{self._span})"
         for each in await self._prometheus.instant(f"max by (pod, container) ({events}) > 0", self._window.end):
             if run := self._known_run(each):
@@ -176,15 +178,23 @@ class _NamespaceFetch:
     async def _fetch_troubles(self, pods: list[str]) -> None:
         for each in await self._over_time(self._state_query(_RESTARTS, "%s", ("pod", "container"), pods=pods)):
             if run := self._known_run(each):
-                run.restarts = _increments(self._by_point(each))
+                run.restarts = _increments(self._from_birth(run, self._by_point(each)))
         query = self._state_query(_LAST_REASON, "%s", ("pod", "container"), _OOM_KILLED, pods)
         for each in await self._over_time(query):
             if run := self._known_run(each):
                 killed = {point for point, value in self._by_point(each) if value}
                 run.oom_kills = [point for point in run.restarts or () if point in killed]
+        for each in await self._over_time(self._state_query(_REASON, "%s", ("pod", "container"), _OOM_KILLED, pods)):
+            if (run := self._known_run(each)) and not run.oom_kills:
+                run.oom_kills = [point for point, value in self._by_point(each) if value][:1]
         for each in await self._over_time(f"max by (pod, container) ({self._cadvisor(_OOM_EVENTS, pods)})"):
             if run := self._known_run(each):
                 run.oom_kills = max(run.oom_kills, _increments(self._by_point(each)), key=len)
+
+    def _from_birth(self, run: Run, counts: list[tuple[int, float]]) -> list[tuple[int, float]]:
+        """A pod that was born after the store's first data started from 0, however soon it crashed."""
+        is_new = counts and run.cpu_points and self._first_point + 1 < run.cpu_points[0] >= counts[0][0] - 2
+        return [(0, 0), *counts] if is_new else counts
 
     def _cadvisor(self, metric: str, pods: Iterable[str] | None = None) -> str:
         these = f"pod=~{_any_of(pods)}" if pods else ""
@@ -218,6 +228,7 @@ class _NamespaceFetch:
 
     def _keep_cpu(self, run: Run, values: list[tuple[int, float]]) -> None:
         run.limited_until = values[-1][0] if values else 0
+        self._first_point = min(self._first_point, values[0][0]) if values else self._first_point
         if values and values[-1][0] == self._window.points - 1:
             run.cpu_now = values[-1][1]
         elif len(values) > 1:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from qosgate.formats.text import quoted
 from qosgate.kube.node import POOL_LABELS, Node
 from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
@@ -42,8 +43,8 @@ class Sighting:
     cluster: str
     pods: list[tuple[Workload, RunningPod]] = field(default_factory=list)
     nodes: Sequence[Node] = ()
-    vertical_scalers: Mapping[tuple[str, str, str], str] = field(default_factory=dict)
-    """The names of those that act, by their target's namespace, kind and name."""
+    vertical_scalers: Mapping[tuple[str, str, str], str] | None = field(default_factory=dict)
+    """The names of those that act, by their target's namespace, kind and name. None if they cannot be read."""
     scaled_objects: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """By the namespace and name of the HPA that each one owns."""
 
@@ -107,7 +108,7 @@ def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[Hist
     for row, *_ in by_workload(scan.rows):
         key = key_of(row.preview.workload)
         judged, pods = previews.get(key, row.preview), members[key]
-        containers = containers_of(judged, pods, histories, settings.sizing, sighting.vertical_scalers.get(key))
+        containers = containers_of(judged, pods, histories, settings.sizing, _vertical_scaler(sighting, key))
         usages.append(WorkloadUsage(judged, pods, list(containers), _team_of(row, scan, settings.team_label)))
     outlooks = [
         outlook(each, usage, sighting.scaled_objects.get((workload.namespace, each.metadata.name)))
@@ -134,6 +135,13 @@ def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[Hist
 
 def key_of(workload: Workload) -> tuple[str, str, str]:
     return workload.namespace, workload.kind, workload.name
+
+
+def _vertical_scaler(sighting: Sighting, key: tuple[str, str, str]) -> str | None:
+    if sighting.vertical_scalers is None:
+        return "You may not list the cluster's VerticalPodAutoscalers, and one may set its requests"
+    name = sighting.vertical_scalers.get(key)
+    return name and f"VerticalPodAutoscaler {quoted(name)} sets its requests"
 
 
 def _compare_neighbours(usages: Sequence[WorkloadUsage], window: Window) -> None:

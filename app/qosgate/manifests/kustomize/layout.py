@@ -15,6 +15,7 @@ from qosgate.patching import documents
 
 _RESOURCE_KEYS = ("resources", "bases", "components")
 _PATCH_KEYS = ("patchesStrategicMerge", "patches", "patchesJson6902")  # In the order in which they are applied.
+_GENERATOR_KEYS = ("configMapGenerator", "secretGenerator")
 _PLUGIN_KEYS = ("generators", "transformers", "validators")
 _FILE_KEYS = {"path", "paths", "files", "envs", "env", "crds", "configurations", "valuesFile", "additionalValuesFiles"}
 # Under these, a `path` leads through an object, or there is only data.
@@ -29,7 +30,7 @@ class Reference(NamedTuple):
     path: str
     """Absolute, but with its links unresolved."""
     role: str
-    """One of "resource", "patch" and "other"."""
+    """One of "resource", "patch", "data" for what a generator holds, and "other"."""
 
 
 @dataclass(eq=False)
@@ -46,6 +47,9 @@ class Kustomization:
     remote: str | None = None
     """The first thing that it would fetch, without any credentials."""
     unread: Unread | None = None
+    needs: str | None = None
+    """A flag without which it does not build."""
+    has_absolute_path: bool = False
 
     @cached_property
     def family(self) -> list["Kustomization"]:
@@ -132,9 +136,12 @@ class Layout:
         for key in _PLUGIN_KEYS:
             for _, entry in _entries(value, key):
                 self._read_plugin(found, str(entry))
-        for name in _file_names({key: each for key, each in value.items() if key not in _PATCH_KEYS}):
+        for name in _file_names({key: each for key, each in value.items() if key not in _PATCH_KEYS + _GENERATOR_KEYS}):
             self._refer(found, name, "other")
+        for name in _file_names([value.get(key) for key in _GENERATOR_KEYS]):
+            self._refer(found, name, "data")
         if value.get("helmCharts"):
+            found.needs = "--enable-helm"
             home = os.path.join(found.folder, str(documents.found_at(value, ("helmGlobals", "chartHome")) or "charts"))
             found.references += [Reference(str(each), "other") for each in Path(home).rglob("*") if each.is_file()]
 
@@ -143,7 +150,14 @@ class Layout:
         source: Source | Unread = Source("", entry)
         if "\n" not in entry and os.path.isfile(path := self._refer(found, entry, "other")):
             source = self.read(path)
-        for _, value in documents_in(source) if isinstance(source, Source) else ():
+        for part, value in documents_in(source) if isinstance(source, Source) else ():
+            if isinstance(value, dict) and value.get("apiVersion") != "builtin":
+                found.needs = "--enable-alpha-plugins"
+            elif isinstance(value, dict) and value.get("kind") == "PatchTransformer":
+                if isinstance(value.get("path"), str):
+                    found.patches.append(self._refer(found, value["path"], "patch"))
+                elif part.source.name and isinstance(value.get("patch"), str):
+                    found.patches.append(Place(part, ("patch",)))
             # A function's program is named within an annotation.
             programs = [word for word in _WORD.findall(str(value)) if word.startswith("./")]
             for name in [*_file_names(value), *programs]:
@@ -153,7 +167,8 @@ class Layout:
         path = os.path.normpath(os.path.join(found.folder, name))
         if not os.path.exists(path) and re.match(r"[\w+]+://|git(::|@)|[\w-]+(\.[\w-]+)+[/:]", name):
             found.remote = found.remote or re.sub(r"[^/]*@|[?#].*", "", name)
-        elif not os.path.isabs(name):
+        else:
+            found.has_absolute_path |= os.path.isabs(name)
             found.references.append(Reference(path, role))
             if os.path.isdir(path) and (child := self._load(path)):
                 found.children.append(child)

@@ -1,5 +1,6 @@
 """Adds what kustomizations build to an inventory, each object with the places that it comes from."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -7,27 +8,35 @@ from qosgate.formats.yaml import YamlError, YamlMapping
 from qosgate.kube.blocks import blocks_of
 from qosgate.kube.pod import COMPUTE_RESOURCES, CPU
 from qosgate.kube.workloads import Workload
-from qosgate.manifests.documents import Place, documents_in, parse
+from qosgate.manifests.deployers import note_deployer
+from qosgate.manifests.documents import documents_in, parse
 from qosgate.manifests.files import (
     ENCRYPTED,
     NO_POD,
-    name_limits,
-    note_remote_patches,
+    SIDECAR,
+    VARIABLES,
+    has_variable,
+    name_limits_in,
     note_unread,
     read_file,
-    title_of,
 )
 from qosgate.manifests.items import Doubt, Inventory, Item, Unit
 from qosgate.manifests.kustomize.building import Workshop
 from qosgate.manifests.kustomize.layout import Kustomization, Layout
 from qosgate.manifests.kustomize.tracing import Site, Tracer, without_marks
 from qosgate.manifests.limits import Limit, limits_in
-from qosgate.manifests.objects import identity_of, is_partial, objects_in, read_object
+from qosgate.manifests.objects import identity_of, is_partial, objects_in, read_object, title_of
 from qosgate.manifests.programs import ProgramError
 from qosgate.manifests.sources import Location, Source, Unread, real_path
 from qosgate.patching.documents import found_at
 
 _UNTRACED = "qosgate cannot tell which file it comes from. Make the change by hand."
+# Kustomize's other errors can repeat a line of a Secret.
+_SAFE_CAUSES = re.compile(
+    r"[\w./+-]+: no such file or directory|no (?:matches for|resource matches)[\w ]*|already registered id: \S+"
+    r"|(?:replace|remove|add) operation does not apply|testing value \S+ failed|yaml: line \d+|in File: \S+"
+    r"|missing (?:metadata\.name|kind)|unable to parse SM or JSON patch|external plugins disabled|cycle detected"
+)
 _INCOMPLETE = "what is built is no whole workload, as a container has no image."
 
 
@@ -47,8 +56,12 @@ def read_kustomizations(
     for each in judged:
         if why := unbuilt.get(each):
             reader.hold(each, why, built)
+    in_use = {member for each in judged for member in each.family}
     for each in layout.concerned:
-        if not any(each in one.family for one in judged):
+        for path, role in each.references:
+            if role == "data" and real_path(path) in layout.named:
+                name_limits_in(inventory, layout.read(path), NO_POD)
+        if each not in in_use:
             reader.hold(each, f"no overlay builds {each.name}. Make the change by hand.", built)
 
 
@@ -62,7 +75,7 @@ class _BuildReader:
         self._inventory, self._layout, self._workshop = inventory, layout, workshop
         self._namespace = default_namespace
         self._tracer = Tracer(layout)
-        self._held: set[str] = set()
+        self._held: set[tuple[str, str]] = set()
         self.not_tried: list[str] = []
 
     def read(self, wanted: list[Kustomization], judged: list[Kustomization]) -> dict[Kustomization, str]:
@@ -78,7 +91,7 @@ class _BuildReader:
                     self._read_object(manifest, each, is_judged=each in judged)
             elif each in judged:
                 unbuilt[each] = f"{each.name} does not build. Correct that first."
-                message = f"Kustomize cannot build it: {output}."
+                message = f"Kustomize cannot build it{_cause(output)}. Run `kustomize build` on it to see more."
                 self._inventory.unread.append(Unread(self._layout.shown(each.file), None, message))
         return unbuilt
 
@@ -87,27 +100,33 @@ class _BuildReader:
         sentence = f"It cannot be verified, since {why}"
         self._inventory.doubts += [Doubt(sentence, file) for file in kustomization.files]
         for each in kustomization.family:
-            if each in built or each.file in self._held:
+            if each in built:
                 continue
-            self._held.add(each.file)
-            for path, role in each.references:
-                if role == "resource" and (real := real_path(path)) in self._layout.named and real not in self._held:
-                    self._held.add(real)
+            for path, role in [(each.file, "other"), *each.references]:
+                if (real := real_path(path)) not in self._layout.named or (real, role) in self._held or role == "data":
+                    continue
+                self._held.add((real, role))
+                if role == "resource":
                     read_file(self._inventory, self._layout.read(path), self._namespace, sentence)
-            for patch in (patch for where in each.patches for patch in self._tracer.patches_in(where)):
-                if real_path(patch.part.source.name) in self._layout.named:
-                    value = next(filter(None, parse(patch.part.text)), None)
-                    name_limits(self._inventory, Place(patch.part, ()), value, f"it is in a patch, and {why}")
+                else:
+                    name_limits_in(self._inventory, self._layout.read(path), f"it is in no build, since {why}")
 
     def _why_not_built(self, kustomization: Kustomization, is_judged: bool) -> str | None:
         if unread := next(filter(None, (each.unread for each in kustomization.family)), None):
             self._inventory.unread += [unread] * is_judged
             return f"{unread.file} could not be read. Correct that first."
-        remote = next(filter(None, (each.remote for each in kustomization.family)), None)
+        family = kustomization.family
+        remote = next(filter(None, (each.remote for each in family)), None)
         if self._workshop.command is None:
             why = "neither kustomize nor kubectl is on PATH. Install one."
         elif remote and not self._workshop.options.may_fetch:
             why = f"{kustomization.name} would fetch {remote:.200}. Pass --fetch to allow that."
+        elif needed := [
+            each.needs for each in family if each.needs and each.needs not in self._workshop.options.arguments
+        ]:
+            why = f"{kustomization.name} would run a plugin. Pass --kustomize-option={needed[0]} to allow that."
+        elif any(each.has_absolute_path for each in family):
+            why = f"{kustomization.name} names a file by its absolute path. Make that path relative."
         else:
             return None
         if is_judged:
@@ -119,23 +138,34 @@ class _BuildReader:
         origin = tracer.origin_of(manifest) or Site(Location(layout.shown(kustomization.file), 1))
         patches = tracer.patches_of(manifest, kustomization)
         files = [kustomization.file, origin.location.file, *(each.part.source.name for each in patches)]
+        files += [path for each in kustomization.family for path, role in each.references if role == "other"]
         is_shown = is_judged and any(real_path(each) in layout.named for each in files)
-        sites = {path: tracer.site_of(manifest, path) for path in _paths_of_values(manifest)}
+        # What a replacement has written over is no longer the value that was marked.
+        sites = {
+            path: site
+            if site.amount == str(found_at(manifest, path))
+            else Site(Location(layout.shown(kustomization.file), 1))
+            for path in _paths_of_values(manifest)
+            if (site := tracer.site_of(manifest, path))
+        }
+        why = NO_POD
         try:
             reading = read_object(without_marks(manifest), self._namespace)
         except YamlError as error:
-            if is_shown and not (origin.place and origin.place.part.source in tracer.encrypted):
+            if has_variable(error, manifest):
+                why = VARIABLES
+            elif is_shown and not (origin.place and origin.place.part.source in tracer.encrypted):
                 problem = f"As {kustomization.name} builds it: {error.problem}"
                 note_unread(inventory, Unread(*origin.location, problem), str(manifest), self._namespace)
             reading = None
         workload = reading.value if reading and isinstance(reading.value, Workload) else None
         if reading is None or (workload and is_partial(workload.kind, workload.pod)):
-            note_remote_patches(inventory, manifest, origin.location)
-            for each in limits_in(manifest) if is_shown else ():
+            note_deployer(inventory, manifest, origin.location)
+            # A generator's files are read where they are.
+            is_generated = origin.place is None and manifest.get("kind") in ("ConfigMap", "Secret")
+            for each in limits_in(manifest) if is_shown and not is_generated else ():
                 location = (sites.get(each.path) or _site_in(origin, each)).location
-                inventory.unjudged.append(
-                    each.unjudged(location, title_of(manifest), _INCOMPLETE if workload else NO_POD)
-                )
+                inventory.unjudged.append(each.unjudged(location, title_of(manifest), _INCOMPLETE if workload else why))
             return
         unit = Unit("base" if kustomization in layout.bases else "overlay", kustomization.folder)
         item = Item(reading.value, identity_of(manifest), unit, origin.location, reading.template_path, origin.place)
@@ -145,8 +175,15 @@ class _BuildReader:
         elif not tracer.encrypted.isdisjoint([origin.place.part.source, *(each.part.source for each in patches)]):
             item.left = ENCRYPTED
         if workload:
+            at = (*reading.template_path, "metadata", "annotations")
+            for each in limits_in(found_at(manifest, at), at) if is_shown else ():
+                inventory.unjudged.append(each.unjudged(_site_in(origin, each).location, title_of(manifest), SIDECAR))
             _add_sites(item, workload, kustomization.name, sites)
         inventory.items.append(item)
+
+
+def _cause(error: ProgramError) -> str:
+    return f": {found[0]}" if (found := _SAFE_CAUSES.search(str(error))) else ""
 
 
 def _paths_of_values(value: Any, path: tuple[str | int, ...] = ()) -> list[tuple[str | int, ...]]:
@@ -166,7 +203,7 @@ def _site_in(origin: Site, limit: Limit) -> Site:
     return origin
 
 
-def _add_sites(item: Item, workload: Workload, built_by: str, sites: dict[Any, Site | None]) -> None:
+def _add_sites(item: Item, workload: Workload, built_by: str, sites: dict[Any, Site]) -> None:
     lines, item.indexes = {}, {}
     for block in blocks_of(workload.pod.spec):
         for key in [(section, each) for section in ("requests", "limits") for each in COMPUTE_RESOURCES]:

@@ -6,6 +6,7 @@ A mark is one more key, so Kustomize merges and replaces it along with its neigh
 import contextlib
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import yaml
@@ -25,6 +26,7 @@ PREFIX = "qosgate-mark-"
 _ORIGIN = f"{PREFIX}origin"
 _SECTIONS, _RESOURCES = ("limits", "requests"), ("cpu", "memory")
 _ONE_VALUE = re.compile(r"(.*/(?:limits|requests)/)(cpu|memory)")
+_BLOCK_HEADER = re.compile(r"\|[^\n]*\n(?=\s*?^( +)\S)", re.MULTILINE)
 _CONTAINER_INDEX = re.compile(r"/(?:containers|initContainers)/([0-9]{1,6})/")
 
 
@@ -35,6 +37,7 @@ class Site(NamedTuple):
     place: Place | None = None
     patch: Patch | None = None
     container_index: int | None = None
+    amount: str = ""
 
 
 class Tracer:
@@ -110,7 +113,15 @@ class Tracer:
         def name(path: Path, pointer: str = "") -> str:
             line = part.line + (0 if part.unquoted else splicer.root.line_of(path) - 1)
             index = _CONTAINER_INDEX.search(pointer)
-            return self._name(Site(Location(part.source.name, line), None, patch, int(index[1]) if index else None))
+            return self._name(
+                Site(
+                    Location(part.source.name, line),
+                    None,
+                    patch,
+                    int(index[1]) if index else None,
+                    str(found_at(document, path)),
+                )
+            )
 
         if patch is None or not patch.is_json_patch:
             yield from (("add", (*at[:-1], f"{PREFIX}{at[-1]}"), name(at)) for at in _value_paths(document, (), ""))
@@ -164,11 +175,21 @@ def _inline_parts(place: Place) -> list[tuple[Part, Any]]:
     outer, text = place.part, place.part.text
     span = spans_of(as_yaml(text)).entries_along(place.path)[-1].value.target
     start, end, line = outer.start + span.start, outer.start + span.end, outer.line + span.line - 1
-    part = Part(outer.source, start, end, line, unquoted=span.value)
-    if body := re.compile(r"\|[^\n]*\n(?=\s*?^( +)\S)", re.MULTILINE).match(text, span.start, span.end):
-        part = Part(outer.source, outer.start + body.end(), end, line + 1, indent=body[1])
+    body = _BLOCK_HEADER.match(text, span.start, span.end)
+    if body is None:
+        parts = [Part(outer.source, start, end, line, unquoted=span.value)]
+    else:
+        start = outer.start + body.end()
+        breaks = [
+            each.start()
+            for each in re.compile(f"^{body[1]}---", re.MULTILINE).finditer(outer.source.text, start + 1, end)
+        ]
+        parts = [
+            Part(outer.source, first, last, line + 1 + outer.source.text.count("\n", start, first), indent=body[1])
+            for first, last in pairwise([start, *breaks, end])
+        ]
     try:
-        values = [each for each in parse(part.text) if each is not None]
+        values = [(part, [each for each in parse(part.text) if each is not None]) for part in parts]
     except ValueError:
         return []
-    return [(part, values[0])] if len(values) == 1 and isinstance(values[0], dict | list) else []
+    return [(part, found[0]) for part, found in values if len(found) == 1 and isinstance(found[0], dict | list)]
