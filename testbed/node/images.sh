@@ -24,7 +24,7 @@ if [ ! -e "$rootfs.complete" ]; then
 fi
 # As in the official image, the Python that the Dockerfile names is in /usr/local.
 version=$(sed -n 's/^ARG BASE_IMAGE=.*python:\([0-9.]*\).*/\1/p' Dockerfile)
-python=$(.venv/bin/python -c "from testbed.programs import conda_prefix; print(conda_prefix('python=$version.*'))")
+python=$(.venv/bin/python -c "from testbed.programs import conda_prefix; print(conda_prefix('python=$version'))")
 container=$("${BUILDAH[@]}" from scratch)
 "${BUILDAH[@]}" add --quiet "$container" "$rootfs" /
 "${BUILDAH[@]}" add --quiet "$container" "$python" /usr/local
