@@ -45,7 +45,7 @@ def test_certs_keeps_its_key_private_and_overwrites_nothing(qosgate, tmp_path):
         ("", "either --policy or --policy-configmap"),
         ("--policy-configmap policy", "NAMESPACE/NAME"),
         ("--policy p --offline", "Run `qosgate certs`"),
-        ("--policy p --kubeconfig nowhere", "Cannot use the kubeconfig nowhere"),
+        ("--policy p --kubeconfig nowhere", "Cannot read the kubeconfig nowhere"),
     ],
 )
 def test_serve_says_why_it_cannot_start(qosgate, arguments, message):

@@ -1,7 +1,7 @@
 """The certificate in use, which can be replaced while connections are being served."""
 
-import os
 import ssl
+import tempfile
 from datetime import datetime
 from pathlib import Path
 
@@ -29,8 +29,8 @@ class ServingCertificate:
         self._context, self.expires = context, expires
 
     def load_pem(self, certificate: bytes, key: bytes) -> None:
-        # `ssl` reads only files. This one lives in memory, so the key reaches no disk.
-        with open(os.memfd_create("tls"), "wb") as file:
+        # `ssl` reads only files. This one has no name and lives in memory, so the key reaches no disk.
+        with tempfile.TemporaryFile(dir="/dev/shm") as file:
             file.write(certificate + key)
             file.flush()
             path = Path(f"/proc/self/fd/{file.fileno()}")
