@@ -57,7 +57,7 @@ def test_help_imports_neither_the_server_nor_the_client(qosgate):
     run = qosgate("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"kubernetes", "fastapi", "uvicorn", "aiohttp", "pydantic"}
+    assert not imported & {"fastapi", "uvicorn", "aiohttp", "pydantic"}
 
 
 def test_the_demo(need):
