@@ -23,6 +23,7 @@ def distinct_reviews(count: int, namespaces: Sequence[str] = ("default",), first
         request["uid"] = f"{number:036}"
         request["namespace"] = request["object"]["metadata"]["namespace"] = namespace
         spec, token = request["object"]["spec"], "kube-api-access-bcdfg"
+        spec["serviceAccountName"] = "default"
         spec["volumes"].append({"name": token, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}})
         for index, container in enumerate(spec["containers"] + spec["initContainers"]):
             container["image"] = f"registry.example.com/{container['name']}:1.{number}"

@@ -22,6 +22,6 @@ class Memo(dict[K, V]):
         if self._bytes > self._max_bytes:
             self.clear()
             self._bytes = 0
-        self._bytes += _ENTRY_BYTES + len(repr(key))
+        self._bytes += _ENTRY_BYTES + len(str(key))
         self[key] = value
         return value

@@ -60,8 +60,11 @@ class PinPlanner:
                 plan.reasons.append(Reason.ENV_READS_LIMIT.explain(name=quoted(name)))
                 break
             plan.pins.append(EnvChange(reader, name, literal(ref, limit), index, resolved=ref))
+        cgroup = self._cgroup_to_mount(plan, block, container, limit)
+        if plan.reasons:
+            return plan
         old, new = mounted_file(container) if self._draft.has_our_volume else None, None
-        if cgroup := self._cgroup_to_mount(plan, block, container, limit):
+        if cgroup:
             floor = self._rule.minimum * UNIT if self._rule.minimum > 1 else 0
             new = quota_file(cgroup, max(limit, floor))
         if _differs(self._draft, old, new):

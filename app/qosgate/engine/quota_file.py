@@ -4,6 +4,7 @@ Its text is an annotation of the pod. A downward API volume makes that a file, w
 """
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -11,7 +12,6 @@ import msgspec
 from qosgate.kube.cgroup import PERIOD_MICROSECONDS, cfs_quota_microseconds
 from qosgate.kube.pod import Container, PodSpec, Volume, VolumeMount
 from qosgate.kube.quantity import UNIT, Quantity
-from qosgate.memo import Memo
 
 VOLUME = "qosgate-cpu"
 ANNOTATION_BYTES = 60
@@ -23,25 +23,30 @@ Cgroup = Literal["v1", "v2"]
 
 # Far above any node, which is all that a program can tell of it, and short enough for an annotation's name.
 _LARGEST = 100_000 * UNIT
+_LONGEST_NAME = len(f"{_LARGEST}m-v1")
 _NAME = re.compile(r"([1-9][0-9]{0,8})m(-v1)?")
 
 
 class QuotaFile(msgspec.Struct, frozen=True, gc=False):
     cgroup: Cgroup
-    cpu: Quantity
+    millicores: int
     name: str
     """In the volume. By value, so that containers share it: a container's name would not fit in the annotation's."""
     annotation: str
     text: str
     mount_path: str
 
+    @property
+    def cpu(self) -> Quantity:
+        return Quantity(self.millicores)
+
 
 def quota_file(cgroup: Cgroup, millicores: int) -> QuotaFile:
-    return _FILES[cgroup, min(millicores, _LARGEST)]
+    return _make(cgroup, int(min(millicores, _LARGEST)))
 
 
 def file_named(name: str) -> QuotaFile | None:
-    return _FILES_BY_NAME[name]
+    return _parse(name) if len(name) <= _LONGEST_NAME else None
 
 
 def mounted_file(container: Container) -> QuotaFile | None:
@@ -75,20 +80,16 @@ def _file_of(mount: VolumeMount) -> QuotaFile | None:
     return file if file and file.mount_path == mount.mount_path else None
 
 
-def _make(key: tuple[Cgroup, int]) -> QuotaFile:
-    cgroup, millicores = key
-    cpu, quota, size = Quantity(millicores), cfs_quota_microseconds(millicores), f"{millicores:d}m"
+def _make(cgroup: Cgroup, millicores: int) -> QuotaFile:
+    quota, size = cfs_quota_microseconds(millicores), f"{millicores}m"
     if cgroup == "v1":
         path = "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"
-        return QuotaFile(cgroup, cpu, f"{size}-v1", f"{_ANNOTATION_PREFIX}quota-{size}", f"{quota}\n", path)
+        return QuotaFile(cgroup, millicores, f"{size}-v1", f"{_ANNOTATION_PREFIX}quota-{size}", f"{quota}\n", path)
     text = f"{quota} {PERIOD_MICROSECONDS}\n"
-    return QuotaFile(cgroup, cpu, size, f"{_ANNOTATION_PREFIX}max-{size}", text, "/sys/fs/cgroup/cpu.max")
+    return QuotaFile(cgroup, millicores, size, f"{_ANNOTATION_PREFIX}max-{size}", text, "/sys/fs/cgroup/cpu.max")
 
 
+@lru_cache(maxsize=1024)
 def _parse(name: str) -> QuotaFile | None:
     parts = _NAME.fullmatch(name)
-    return _FILES["v1" if parts[2] else "v2", int(parts[1])] if parts else None
-
-
-_FILES = Memo(_make)
-_FILES_BY_NAME = Memo(_parse)
+    return _make("v1" if parts[2] else "v2", int(parts[1])) if parts else None

@@ -14,7 +14,8 @@ _MOST_CONTROLLERS = 10_000
 _MOST_ANSWERS = 128
 _LARGEST_BODY = 32 << 10
 # The volume of the service account's token, and its mounts, have a random name. No patch and no rule uses it.
-_TOKEN_VOLUME = re.compile(rb'"kube-api-access-[a-z0-9]{5}","(?=projected"|readOnly")')
+# The opening quote is looked for last, since JSON is full of them.
+_TOKEN_VOLUME = re.compile(rb'kube(?<="kube)-api-access-[a-z0-9]{5}","(?=projected"|readOnly")')
 
 
 class _Known(NamedTuple):
