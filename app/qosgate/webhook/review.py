@@ -73,12 +73,14 @@ class Outline(ApiStruct):
 class Review:
     """Read as a pod's, which it nearly always is. Any other kind of object reads as a pod with an empty spec."""
 
-    __slots__ = ("_body", "_pods", "request")
+    __slots__ = ("_body", "_pods", "metadata", "namespace", "request")
 
     def __init__(self, body: Content) -> None:
         self._body = body
         self._pods: tuple[Pod, Pod] | None = None
         self.request = self._read(_decode_outline)
+        self.metadata = (self.request.object or Outline()).metadata
+        self.namespace = self.request.namespace or self.metadata.namespace
 
     @property
     def pod(self) -> Pod:
@@ -89,16 +91,8 @@ class Review:
         return (self._pods or self._read_pods())[1]
 
     @property
-    def metadata(self) -> Metadata:
-        return (self.request.object or Outline()).metadata
-
-    @property
     def size(self) -> int:
         return len(self._body)
-
-    @property
-    def namespace(self) -> str:
-        return self.request.namespace or self.metadata.namespace
 
     @property
     def is_resize(self) -> bool:
