@@ -15,17 +15,12 @@ from qosgate.kube.qos import qos_class
 def with_earlier_changes(decision: Decision, submitted: Sequence[Block], pins: Sequence[Change]) -> Decision:
     """A change counts if a rule proposes it for the pod as submitted, and the pod now has that value."""
     now = {block.name: block for block in decision.before}
-    blocks, changes = submitted, list[Change]()
+    blocks = submitted
+    changes: list[Change] = []
     for rule, field, propose in PROPOSING:
         for proposal in propose(getattr(decision.policy.rules, field), blocks):
             section, resource, values = proposal.section, proposal.resource, proposal.values
             made = {name: value for name, value in values.items() if now[name].section(section).get(resource) == value}
             changes += proposed_changes(rule, proposal, made, blocks)
             blocks = with_values(blocks, section, resource, made)
-    changes += pins
-    return replace(
-        decision,
-        before=tuple(submitted),
-        qos_before=qos_class(submitted),
-        changes=tuple(changes),
-    )
+    return replace(decision, before=tuple(submitted), qos_before=qos_class(submitted), changes=(*changes, *pins))

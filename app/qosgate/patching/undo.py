@@ -36,7 +36,8 @@ def as_submitted(pod: Pod, record: Record) -> Pod:
 
 def with_recorded_changes(decision: Decision, record: Record) -> Decision:
     """Add what the mutating call did to the decision about the pod that it left."""
-    submitted, pins = [], list[Pin]()
+    submitted: list[Block] = []
+    pins: list[Pin] = []
     for block in decision.before:
         if entry := record.entry(block):
             pins += _recorded_pins(block, entry)
