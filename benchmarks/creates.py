@@ -96,6 +96,7 @@ def _reload(plane: ControlPlane, webhook: InstalledWebhook) -> None:
     start = time.perf_counter()
     wanted, loading = load_policy(policy.encode()).hash, time.perf_counter() - start
     requests = [http_request("/mutate", each) for each in distinct_reviews(100)] * 10
+    gc.freeze()
     with ThreadPoolExecutor(1) as pool:
         load = pool.submit(paced, Connection(webhook.port, webhook.trust), requests, 200)
         plane.patch(POLICY_CONFIGMAP, {"data": {"policy.yaml": policy}}).raise_for_status()

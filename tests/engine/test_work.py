@@ -1,5 +1,6 @@
 """A tenant chooses the size of a pod and of an autoscaler. Work is counted in calls, which no busy machine changes."""
 
+import json
 import sys
 
 import pytest
@@ -30,9 +31,9 @@ rules:
 OF_API = owned_by("apps/v1", "ReplicaSet", "api-1", labels={"pod-template-hash": "1"})
 
 
-def calls_to_judge(size, objects, **fields):
+def calls_to_judge(size, objects, policy=POLICY, **fields):
     containers = [container(f"c{number}", **fields) for number in range(size)]
-    arguments = from_builtins(pod(*containers, metadata=OF_API), Pod), load_policy(POLICY), facts_of("shop", *objects)
+    arguments = from_builtins(pod(*containers, metadata=OF_API), Pod), load_policy(policy), facts_of("shop", *objects)
     calls = []
     sys.setprofile(lambda *_: calls.append(None))
     try:
@@ -61,3 +62,9 @@ def test_ten_times_the_input_is_at_most_ten_times_the_work(fields, objects):
 def test_quotas_that_are_alike_add_no_work_for_each_pod():
     few, many = (calls_to_judge(1, [quota("limits.cpu", name=f"q{n}") for n in range(size)]) for size in (5, 500))
     assert many <= few
+
+
+def test_the_first_review_under_a_policy_compiles_none_of_its_globs():
+    overrides = [{"match": {"namespaces": [f"never-seen-{n}-*"]}, "mode": "warn"} for n in range(100)]
+    first, again = (calls_to_judge(1, [], json.dumps({"overrides": overrides}).encode()) for _ in range(2))
+    assert first < 1.5 * again

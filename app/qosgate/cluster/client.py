@@ -17,7 +17,7 @@ from qosgate.kube.pod import ApiStruct, json_decoder
 
 T = TypeVar("T")
 
-_PAGE_SIZE = 500
+_PAGE_SIZE = 250
 _SILENCE_SECONDS = 30.0
 
 

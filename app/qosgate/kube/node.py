@@ -6,6 +6,7 @@ from functools import cached_property
 import msgspec
 
 from qosgate.kube.pod import ApiStruct, Identity, ResourceList
+from qosgate.memo import Memo
 
 POOL_LABELS = (
     "karpenter.sh/nodepool",
@@ -18,9 +19,15 @@ FARGATE_LABEL = ("eks.amazonaws.com/compute-type", "fargate")
 VIRTUAL_KUBELET_LABEL = ("type", "virtual-kubelet")
 VIRTUAL_KUBELET_TAINTS = frozenset(["virtual-kubelet.io/provider", "azure.com/aci"])
 
+_FIRST_SEEN = Memo[str, str](str)
+
 
 class NodeMetadata(Identity):
     labels: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        # Thousands of nodes have nearly the same labels, so they share the strings.
+        self.labels = {_FIRST_SEEN[key]: _FIRST_SEEN[value] for key, value in self.labels.items()}
 
 
 class Taint(ApiStruct):

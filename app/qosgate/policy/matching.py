@@ -83,6 +83,9 @@ class Policy:
             for glob in each.match.containers or each.match.images or ()
         ]
         self._matches = [each.match for each in self.overrides] + [each.match for each in self.exemptions]
+        for match in self._matches:
+            for glob in match.namespaces or ():
+                fnmatchcase("", glob)  # Compiles it, which would otherwise hold up the first review.
         self._namespace_values = _named_values(match.namespace_selector for match in self._matches)
         self._pod_values = _named_values(match.pod_selector for match in self._matches)
         self._by_subject = Memo(self._match, max_bytes=1 << 21)
