@@ -91,6 +91,7 @@ values:
         (POD.replace("kind:", "Kind:").replace("apiV", "apiv"), 1, "no kind"),
         (POD.replace("v1", "core.k8s.io/v1"), 1, "apiVersion: v1"),
         (POD.replace("kind: Pod", "kind: Podd"), 1, "v1 has no kind 'Podd'"),
+        (POD.replace("apiVersion", "apiversion"), 1, "has no apiVersion. Use apiVersion: v1"),
         (POD.replace("  name: web\n", ""), 1, "no metadata.name"),
         (POD.replace("kind: Pod\n", ""), 1, "no kind"),
         (POD.replace("v1\nkind: Pod", "extensions/v1beta1\nkind: Deployment"), 1, "apiVersion: apps/v1"),

@@ -144,7 +144,8 @@ def _is_built_in(manifest: YamlMapping) -> bool:
         return False
     if written != kind or api_version not in _API_VERSIONS[kind]:
         expected = f"apiVersion: {_API_VERSIONS[kind][0]} and kind: {kind}"
-        raise YamlError(manifest.line, f"Kubernetes serves no {written} in {api_version!s:.40}. Use {expected}.")
+        problem = f"Kubernetes serves no {written} in {api_version!s:.40}"
+        raise YamlError(manifest.line, f"{problem if api_version else 'The object has no apiVersion'}. Use {expected}.")
     return True
 
 
