@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import subprocess
 
 import pytest
@@ -20,6 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.unsetenv("COLUMNS")  # readline exports it, and the commands would wrap their lines.
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would its children.
 
 _namespace_numbers = itertools.count()
 
@@ -63,6 +65,12 @@ def webhook(plane, tmp_path_factory):
 @pytest.fixture(scope="session")
 def minor(plane):
     return int(plane.get("/version")["minor"])
+
+
+@pytest.fixture
+def with_admission_policies(minor):
+    if minor < 30:
+        pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
 
 
 @pytest.fixture

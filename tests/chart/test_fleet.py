@@ -111,6 +111,7 @@ def test_the_chart_takes_the_policy_file_as_it_is(shell, own_plane):
     shell.server.wait_for_policy(text)
 
 
+@pytest.mark.usefixtures("with_admission_policies")
 def test_plan_finds_other_policies_before_the_quota_or_the_limit_range_has_gone(shell, own_plane):
     names = NAMESPACES[:4]
     objects = [own_plane.create(each) for name in names for each in admission_policy(name, NEEDS_LIMITS, "a must")]
@@ -209,7 +210,8 @@ def test_undo_gives_every_limit_back(shell, own_plane):
     assert own_plane.get("/api/v1/namespaces/team-02")["metadata"].keys().isdisjoint(["annotations"])
 
 
-def test_a_denial_stops_it_before_the_label_and_strategies_are_respected(shell, own_plane):
+@pytest.mark.usefixtures("with_admission_policies")
+def test_a_denial_stops_it_before_the_label(shell, own_plane):
     doomed = workload("Deployment", container(cpu="1/2"), name="idle", namespace="team-02")
     doomed["spec"]["replicas"] = 0
     own_plane.create(doomed)
@@ -222,6 +224,8 @@ def test_a_denial_stops_it_before_the_label_and_strategies_are_respected(shell, 
     for each in objects:
         own_plane.delete(each)
 
+
+def test_strategies_are_respected(shell):
     recreate = {"spec": {"strategy": {"$retainKeys": ["type"], "type": "Recreate"}}}
     shell("kubectl -n team-02 rollout pause deploy/web")
     shell(f"kubectl -n team-02 patch deploy/worker -p '{json.dumps(recreate)}'")
@@ -246,6 +250,7 @@ def test_a_run_that_is_interrupted_is_taken_up_by_the_next(shell, own_plane):
     assert shell("kubectl -n team-02 get deploy/api -ojsonpath={.metadata.generation}") == generation
 
 
+@pytest.mark.usefixtures("with_admission_policies")
 def test_an_unrelated_refusal_an_odd_rollout_and_a_frozen_workload_hold_up_no_other(shell, own_plane):
     shell(f"qosgate rollout undo -n team-03 {QUICKLY}")
     own_plane.create(failed_create("StatefulSet", "other", namespace="team-03") | {"lastTimestamp": None})

@@ -39,7 +39,7 @@ def server(serve_chart, own_plane):
         ("list configmaps -A", False),
         ("update configmap/qosgate-policy -nqosgate", False),
         ("update mutatingwebhookconfiguration/other", False),
-        ("list pods -A", False),
+        ("watch pods -A", False),
         ("create pods -ndefault", False),
         ("create pods -nqosgate", True),
         ("create pods --subresource=exec -nqosgate", False),
@@ -53,6 +53,11 @@ def test_permissions(own_plane, server, action, allowed):
     assert own_plane.kubectl("auth", "can-i", *action.split(), f"--as={ACCOUNT}").stdout == (
         "yes\n" if allowed else "no\n"
     )
+
+
+def test_pods_may_be_listed_only_where_events_can_be_dropped(own_plane, server, minor):
+    answer = own_plane.kubectl("auth", "can-i", "list", "pods", "-A", f"--as={ACCOUNT}").stdout
+    assert answer == ("yes\n" if minor < 33 else "no\n")
 
 
 def test_a_wiped_ca_bundle_is_put_back(own_plane, server):

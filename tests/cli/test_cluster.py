@@ -93,9 +93,8 @@ def test_against_shows_exactly_who_is_affected(qosgate, shop, tmp_path):
     assert "affects 1 of 3 workloads" in qosgate("scan", *shop, "--against=other").stdout
 
 
-def test_a_dry_run_finds_a_policy_that_demands_limits(qosgate, plane, webhook, shop, namespace, minor):
-    if minor < 30:
-        pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
+@pytest.mark.usefixtures("with_admission_policies")
+def test_a_dry_run_finds_a_policy_that_demands_limits(qosgate, plane, webhook, shop, namespace):
     webhook.set_policy("")
     assert "dry run" not in qosgate("scan", *shop, "--dry-run").stdout
     for each in admission_policy(namespace, NEEDS_LIMITS, "limits are a must"):

@@ -25,6 +25,11 @@ CHART = {
     "shop/templates/pod.yaml": "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n"
     "  - {name: app, image: app, resources: {{ toJson .Values.resources }} }\n",
 }
+MESHED = {
+    "apiVersion": "v1",
+    "kind": "Namespace",
+    "metadata": {"name": "shop", "annotations": {"config.linkerd.io/proxy-cpu-limit": "1"}},
+}
 
 
 def checked(qosgate, *arguments):
@@ -149,6 +154,15 @@ def test_a_baseline_lets_only_new_findings_fail_wherever_lines_move(tree, qosgat
     assert "--write-baseline makes one" in qosgate("check", ".", "--baseline=apps/api.yaml").stderr
 
 
+def test_a_baseline_is_written_only_over_a_baseline(tree, qosgate):
+    texts = tree({"a.yaml": API, "b.yaml": API, "c.json": json.dumps(API)}).texts()
+    for name in ("a.yaml", "c.json"):
+        run = qosgate("check", "--write-baseline", name, "b.yaml")
+        assert (run.returncode, "would be lost" in run.stderr, tree.texts()) == (2, True, texts)
+    for _ in range(2):
+        assert "1 workload: 1 with nothing new" in qosgate("check", "a.yaml", "--write-baseline=known.json").stdout
+
+
 def test_ignored_and_excluded_files_are_passed_over_unless_named(tree, qosgate):
     names = ["a/out/x.yaml", "a/keep.gen.yaml", "a/x.gen.yaml", "vendor/b/x.yaml"]
     tree(dict.fromkeys(names, API) | {".gitignore": "out/\n*.gen.yaml\n", "a/.gitignore": "!keep.gen.yaml\n"})
@@ -254,6 +268,9 @@ def test_odd_names_and_odd_files(tree, qosgate, tmp_path):
         {"a.yaml": {"resources": {"cpu": {"limit": 1}}}},
         {"a.yaml": {"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "a: b\n---\nlimits: {cpu: 1}\n"}}},
         {"a.yaml": pod(container(cpu="1"), metadata={"annotations": {"sidecar.istio.io/proxyCPULimit": "2"}})},
+        {"a.yaml": MESHED},
+        {"a.yaml": MESHED, "kustomization.yaml": {"resources": ["a.yaml"]}},
+        {"c/Chart.yaml": CHART["shop/Chart.yaml"], "c/templates/a.yaml": MESHED},
         {"c/Chart.yaml": CHART["shop/Chart.yaml"], "c/values.yaml": {"off": {"resources": {"limits": {"cpu": 1}}}}},
     ],
 )
@@ -261,6 +278,28 @@ def test_a_limit_in_any_usual_spelling_is_not_clean(tree, qosgate, files):
     tree(files)
     result = checked(qosgate, ".")
     assert (result["status"], len(result["unjudged"])) == (1, 1)
+
+
+def test_what_kubectl_last_applied_is_no_sidecar(tree, qosgate):
+    applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(pod())}
+    tree({"a.yaml": pod(metadata={"annotations": applied})})
+    assert checked(qosgate, ".")["unjudged"] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("  limits:\n    memory: {{ .Values.memory }}\n{{- if .Values.capped }}\n\n    cpu: 500m\n", [6]),
+        ("  limits:\r\n\r\n    cpu: {{ .Values.cores }}\r\n  limits:\r\n    cpu: 1\r\n", [4, 6]),
+        ("  resources: {limits: {memory: {{ .Values.memory }}, cpu: '2'}}\n", [2]),
+        ("  limits:\n    memory: 1Gi\n  requests:\n    cpu: 1\n", []),
+        ("  resources: {limits: {memory: {{ .Values.a }} }, requests: {memory: {{ .Values.a }}, cpu: 1}}\n", []),
+    ],
+)
+def test_the_limits_in_templates_that_do_not_render_are_named(tree, qosgate, text, lines):
+    tree({"c/Chart.yaml": CHART["shop/Chart.yaml"], "c/templates/a.yaml": '{{ fail "No." }}\n' + text})
+    result = checked(qosgate, ".")
+    assert (result["status"], [each["line"] for each in result["unjudged"]]) == (bool(lines), lines)
 
 
 def test_values_for_a_chart_that_does_not_render_are_named(tree, qosgate, programs):

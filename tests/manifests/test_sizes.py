@@ -108,8 +108,15 @@ def test_only_the_overlay_that_was_measured_changes(tree, qosgate, has_dev):
     )
     tree({"dev/kustomization.yaml": {"resources": ["../base"], "namespace": "dev"}} if has_dev else {})
     run = qosgate("fix", ".", "--sizes=report")
+    assert ("wrote   prod/kustomization.yaml" in run.stderr, "wrote   base" in run.stderr) == (has_dev, False)
     assert sizes_and_target(*tree.build("prod")) == (resources("500m/4", "512Mi/1Gi"), 120), run.stderr
     assert not has_dev or sizes_and_target(*tree.build("dev")) == (resources("1/4", "512Mi/1Gi"), 60)
+
+
+def test_an_overlay_with_no_patch_is_told_to_get_one(tree, qosgate):
+    tree({"base/kustomization.yaml": {"resources": ["a.yaml"]}, "base/a.yaml": API} | report())
+    tree({f"{each}/kustomization.yaml": {"resources": ["../base"], "namespace": each} for each in ("shop", "dev")})
+    assert "a patch of its own for that Deployment" in qosgate("fix", ".", "--sizes=report").stderr
 
 
 def test_a_sample_or_another_file_is_no_report(tree, qosgate):

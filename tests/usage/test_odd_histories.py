@@ -1,6 +1,7 @@
 """Histories that would mislead if they were taken at face value."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 
@@ -29,6 +30,7 @@ def series():
         life(f"rolling-{NEW}-bbbbb", 0.66),
         life(f"rolling-{NEW}-ccccc", 0.66),
         life("whole", 0.5),
+        life("newcomer", 0.5, END - 2 * HOUR, throttled=0.3),
     ):
         yield from each.series()
     for name, labels, times, values in life("sparse", 0.5).series():
@@ -45,6 +47,7 @@ def options(own_plane, need, tmp_path_factory):
         autoscaler(utilization("cpu", 60), target="rolling"),
         pod(container(cpu="1"), name="db-0", metadata=owned_by("apps/v1", "StatefulSet", "db")),
         pod(container(cpu="", memory=""), name="whole", resources=resources("4", "4Gi")),
+        pod(container(cpu="200m/1"), name="newcomer"),
     ):
         own_plane.create(manifest)
     own_plane.patch(own_plane.create(replica("rolling", "100", node="")), {"status": UNSCHEDULABLE}, "status")
@@ -65,6 +68,7 @@ def test_suggestions(qosgate, options):
     assert {name: each["recommendedCpu"] or each["advice"] for name, each in found.items()} == {
         "fresh": "There is not enough data.",
         "db": 1.2,
+        "newcomer": ANY,
         "rolling": 0.792,
         "sparse": 0.6,
         "whole": "The pod is sized by spec.resources, so there is no suggestion.",
@@ -76,4 +80,20 @@ def test_pods_are_summed_one_by_one_and_only_once_they_have_a_node(qosgate, opti
     result = json.loads(qosgate("report", *options, "-ojson").stdout)
     [scaler] = result["autoscalers"]
     assert (scaler["replicas"], scaler["calledFor"], scaler["metrics"][0]["targetAfter"]) == (2, 2, "83%")
-    assert result["capacity"]["cpuRequested"] == 9.2
+    assert result["capacity"]["cpuRequested"] == 9.4
+
+
+@pytest.mark.parametrize("split", [[], [f"--compare-to={iso(START + 12 * HOUR)}"]])
+def test_a_workload_that_came_after_the_split_has_no_before(qosgate, options, split):
+    result = json.loads(qosgate("report", *options, *split, "-ojson").stdout)
+    [comparison] = [each["usage"][0]["comparison"] for each in result["workloads"] if each["name"] == "newcomer"]
+    before, after = comparison["before"], comparison["after"]
+    assert (before["throttleRatio"], before["seconds"], after["throttleRatio"]) == (None, 0, pytest.approx(0.3))
+    assert result["rollout"]["severe"]["before"] == 2
+    assert "Worse: shop/newcomer" not in qosgate("report", *options, *split).stdout
+
+
+def test_a_time_before_the_stores_first_data_is_not_compared_with(qosgate, options):
+    run = qosgate("report", *options, f"--compare-to={iso(START - HOUR)}")
+    assert (run.returncode, "Pass a later --compare-to" in run.stderr) == (2, True)
+    assert ("Before:" in run.stdout, "rose from 0.0%" in run.stdout) == (False, False)

@@ -192,7 +192,8 @@ def test_a_blocker_takes_effect_as_it_comes_and_goes(plane, webhook, namespace, 
     stored = plane.create(blocker | {"metadata": {"name": "blocker", "namespace": namespace}})
     eventually(lambda: outcome() == "kept")
     plane.delete(stored)
-    eventually(lambda: outcome() == "removed")
+    # The API server itself can go on applying a deleted LimitRange for 30 s.
+    eventually(lambda: outcome() == "removed", 45)
 
 
 def test_a_valid_pod_that_looks_invalid_to_us_is_still_denied(plane, webhook, namespace):

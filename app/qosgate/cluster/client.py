@@ -155,6 +155,9 @@ def _explaining(what: str) -> Iterator[None]:
         yield
     except (aiohttp.ClientError, OSError) as error:
         cause = without_passwords(str(error)) or "the API server does not answer"
+        if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
+            whose = "the proxy at " * isinstance(error, aiohttp.ClientProxyConnectionError)
+            cause = f"there is no connection to {whose}{error.host}:{error.port} ({error.strerror})"
         raise ClusterError(f"Cannot {what}: {cause}.") from None
     except msgspec.DecodeError as error:
         raise ClusterError(f"Cannot {what}: the API server's answer is not valid: {error}.") from None

@@ -47,9 +47,9 @@ def check(
         return without_baseline(path, result) if (path := new_baseline or baseline) else result
     except (OSError, ValueError) as error:
         cause = f"{error.strerror}" if isinstance(error, OSError) else str(error)
-        raise CommandError(
-            f"Cannot use the baseline {new_baseline or baseline}: {cause}. --write-baseline makes one."
-        ) from None
+        if new_baseline:
+            raise CommandError(f"Cannot write the baseline {new_baseline}: {cause}.") from None
+        raise CommandError(f"Cannot use the baseline {baseline}: {cause}. --write-baseline makes one.") from None
 
 
 def hear(

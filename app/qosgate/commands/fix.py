@@ -53,6 +53,7 @@ def fix(
                 fixer.fix_workloads()
         if write:
             fixer.write(written, all_together=unblock or bool(sizes))
+            fixer.result.written = written
     except KeyboardInterrupt:
         for each in written:
             inputs.note(f"changed {each.name}")
@@ -91,7 +92,7 @@ class _Fixer:
             if item in left
             else (True, item.location, wishes[item].words)
             for item in {**wishes, **left}
-            if item.is_shown
+            if item.is_shown or item in left
         ]
         self.result.others += dict.fromkeys(others)
 

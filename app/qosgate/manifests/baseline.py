@@ -33,6 +33,12 @@ class _Baseline(msgspec.Struct):
 
 
 def write_baseline(path: Path, result: CheckResult) -> None:
+    """Raises `OSError`, or `ValueError` rather than write over any other file."""
+    if path.is_file() and path.stat().st_size:
+        try:
+            _read(path)
+        except ValueError:
+            raise ValueError("that file is no baseline, and would be lost. Name another, or delete it") from None
     entries = [entry for each in result.previews for entry in _entries(path, each) if entry.outcome != "exempt"]
     entries += [_unjudged_entry(path, each) for each in result.unjudged]
     # One a line, so that a change of the file shows what was accepted.
@@ -42,7 +48,7 @@ def write_baseline(path: Path, result: CheckResult) -> None:
 
 def without_baseline(path: Path, result: CheckResult) -> CheckResult:
     """Raises `OSError` or `ValueError`."""
-    known = Counter(msgspec.json.decode(decode(path.read_bytes()), type=_Baseline).findings)
+    known = Counter(_read(path).findings)
     total = known.total()
 
     def is_new(entry: _Entry) -> bool:
@@ -60,6 +66,10 @@ def without_baseline(path: Path, result: CheckResult) -> CheckResult:
     ]
     unjudged = [each for each in result.unjudged if is_new(_unjudged_entry(path, each))]
     return replace(result, previews=previews, unjudged=unjudged, in_baseline=total - known.total())
+
+
+def _read(path: Path) -> _Baseline:
+    return msgspec.json.decode(decode(path.read_bytes()), type=_Baseline)
 
 
 def _entries(baseline: Path, judged: Preview) -> Iterator[_Entry]:

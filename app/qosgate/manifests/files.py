@@ -9,7 +9,7 @@ from qosgate.kube.workloads import Workload
 from qosgate.manifests.deployers import note_deployer
 from qosgate.manifests.documents import Place, documents_in
 from qosgate.manifests.items import FILES, Inventory, Item, doubt_about
-from qosgate.manifests.limits import limits_in
+from qosgate.manifests.limits import limits_in, sidecar_limits
 from qosgate.manifests.objects import identity_of, is_partial, objects_in, read_object, title_of
 from qosgate.manifests.sources import STDIN, Location, Source, Unread, real_path
 from qosgate.patching.documents import found_at
@@ -102,10 +102,9 @@ def _read_object(inventory: Inventory, place: Place, manifest: YamlMapping, defa
         if location.file != STDIN and is_partial(value.kind, value.pod):
             name_limits(inventory, place, manifest, _PARTIAL)
             return
-        if annotations := found_at(manifest, at := (*reading.template_path, "metadata", "annotations")):
-            for each in limits_in(annotations, at):
-                inventory.unjudged.append(each.unjudged(each.location(*place), title_of(manifest), SIDECAR))
         value = replace(value, file=location.file, line=location.line)
+    for each in sidecar_limits(manifest, reading.template_path):
+        inventory.unjudged.append(each.unjudged(each.location(*place), title_of(manifest), SIDECAR))
     inventory.items.append(Item(value, identity_of(manifest), FILES, location, reading.template_path, place))
 
 

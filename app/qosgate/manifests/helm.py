@@ -15,9 +15,9 @@ from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import parse_quantity
 from qosgate.kube.workloads import Workload
 from qosgate.manifests.documents import documents_in
-from qosgate.manifests.files import NO_POD, name_limits_in
+from qosgate.manifests.files import NO_POD, SIDECAR, name_limits_in
 from qosgate.manifests.items import Inventory, Item, Unit, doubt_about
-from qosgate.manifests.limits import Limit, limits_in
+from qosgate.manifests.limits import Limit, limits_in, limits_in_template, sidecar_limits
 from qosgate.manifests.objects import identity_of, objects_in, read_object, title_of
 from qosgate.manifests.programs import ProgramError, output_of
 from qosgate.manifests.sources import Location, Reader, Source, Unread, real_path
@@ -56,9 +56,11 @@ def read_chart(
         inventory.notes.append(f"The chart {chart} is not judged, since Helm could not render it: {error}.")
         for file in (*others, *values):
             name_limits_in(inventory, reader.read(file), _UNRENDERED)
-        for template in filter(Path.is_file, Path(chart).glob("templates/**/*")):
+        for template in filter(Path.is_file, sorted(Path(chart).glob("**/templates/**/*"))):
             text = source.text if isinstance(source := reader.read(str(template)), Source) else ""
             inventory.doubts += filter(None, [doubt_about(str(template), real_path(chart), text, namespace)])
+            for each, line in limits_in_template(text):
+                inventory.unjudged.append(each.unjudged(Location(str(template), line), "", _UNRENDERED))
         return
     limits, first = _limits_in_values(reader, used), len(inventory.items)
     by_amount = Counter(_amount(each) for each, _ in limits)
@@ -122,6 +124,8 @@ def _read_rendered(inventory: Inventory, text: str, chart: str, lines: dict[int,
                     each.unjudged(location, title_of(manifest), NO_POD) for each in limits_in(manifest)
                 ]
                 continue
+            for limit in sidecar_limits(manifest, reading.template_path):
+                inventory.unjudged.append(limit.unjudged(location, title_of(manifest), SIDECAR))
             value = reading.value
             if isinstance(value, Workload):
                 limits = {block.name: block.limits.get(CPU) for block in blocks_of(value.pod.spec)}

@@ -14,6 +14,13 @@ from qosgate.patching.documents import Path, found_at
 _NAMES_A_LIMIT = re.compile(r"(?i)(?:[./]limits[./]cpu|(?:cpu|core)[-_]?limit)$")
 _QUANTITY = re.compile(r"(?:[0-9]{1,12}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})m?")
 _PLACEHOLDER = re.compile(r"\$[{(A-Z]|\{\{|^ENC\[")
+# In a block, among other resources and a template's directives, or in braces.
+_IN_TEMPLATE = re.compile(
+    r"(?m)(?:^( *+)limits:.*+\n(?:(?:\1 | *+(?=[{#\r\n])).*+\n){0,20}?\1 ++"
+    r"|limits: *+\{(?:[^{}]|\{\{[^{}]*+\}\}){0,200}?)"
+    r"""cpu: *+["']?(?P<amount>[\w.]*+)"""
+)
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DEEPEST_STRING = 3
 
 
@@ -59,6 +66,22 @@ def limits_in(value: Any, path: Path = (), depth: int = 0) -> Iterator[Limit]:
         for part, document in documents_in(Source("", value)):
             for each in () if isinstance(document, str) else limits_in(document, (), depth + 1):
                 yield Limit(path, each.amount, each.location(part).line or 0 if "\n" in value.strip() else 0)
+
+
+def limits_in_template(text: str) -> Iterator[tuple[Limit, int]]:
+    """With their lines. Until it is rendered, a template is no YAML."""
+    line, counted = 1, 0
+    for each in _IN_TEMPLATE.finditer(text):
+        line, counted = line + text.count("\n", counted, each.end()), each.end()
+        yield Limit(("limits", "cpu"), each["amount"] if _QUANTITY.fullmatch(each["amount"]) else ""), line
+
+
+def sidecar_limits(manifest: Any, template_path: Path) -> Iterator[Limit]:
+    """Those that a pod's or a namespace's annotations ask an injector for."""
+    at = *template_path, "metadata", "annotations"
+    annotations = found_at(manifest, at)
+    if isinstance(annotations, dict):
+        yield from limits_in({key: value for key, value in annotations.items() if key != _LAST_APPLIED}, at)
 
 
 def _limit_keys(mapping: dict[str, Any], path: Path) -> Iterator[Path]:

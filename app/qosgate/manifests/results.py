@@ -35,6 +35,7 @@ class FixResult(CheckResult):
     """Otherwise the changes are only to be shown."""
     texts: dict[Source, str] = field(default_factory=dict)
     """Each source that changes, and standard input, with its new text."""
+    written: list[Source] = field(default_factory=list)
     fixed: list[Preview] = field(default_factory=list)
     left: list[tuple[Preview, str]] = field(default_factory=list)
     """The workloads that need a change which could not be made, and why."""

@@ -56,7 +56,8 @@ def unjudged_line(unjudged: Unjudged) -> str:
 
 def summary(result: CheckResult) -> str:
     outcomes = Counter(each.outcome for each in result.previews)
-    parts = [f"{outcomes[outcome]:,} {outcome or 'ok'}" for outcome in (*GRAVEST_FIRST, None) if outcomes[outcome]]
+    clean = "with nothing new" if result.in_baseline else "ok"
+    parts = [f"{outcomes[outcome]:,} {outcome or clean}" for outcome in (*GRAVEST_FIRST, None) if outcomes[outcome]]
     sentences = [
         f"If enforced, of {count(outcomes.total(), 'workload')}: {', '.join(parts)}."
         if parts

@@ -105,7 +105,7 @@ def _in_words(block: Block, numbers: dict[str, list[Any]], node_memory: Quantity
 
     request, (quota, quota_after) = block.requests.get(CPU), numbers["cfsQuotaMicroseconds"]
     share = (
-        f"on a busy node it is guaranteed {request / UNIT:g} cores"
+        f"on a busy node it is guaranteed {request / UNIT:g} core{'s' * (request != UNIT)}"
         if request
         else "on a busy node it gets almost nothing"
     )

@@ -20,9 +20,13 @@ def fix_summary(result: FixResult) -> Iterator[str]:
     def line(verb: str, preview: Preview, detail: str = "") -> str:
         return f"{verb:<8}{preview.workload.file}:{preview.workload.line}: {preview.workload}{detail and ': '}{detail}"
 
+    done = "to edit" if not result.is_written else "resized" if result.is_about_sizes else "edited"
     for is_made, location, words in result.others:
-        yield f"{'left' if not is_made else 'edited' if result.is_written else 'to edit':<8}{location}: {words}"
+        yield f"{done if is_made else 'left':<8}{location}: {words}"
     yield from (line("fixed", each) for each in result.fixed if result.is_written)
+    named = {each.workload.file for each in result.fixed} | {where.file for made, where, _ in result.others if made}
+    if named != {each.name for each in result.written}:  # An overlay's patch has taken an edit.
+        yield from (f"wrote   {each.name}" for each in result.written)
     yield from (line("left", each, why) for each, why in result.left)
     for each in result.previews:
         yield from (line(f.outcome, each, f.message) for f in each.findings if f.outcome in ("denied", "kept"))

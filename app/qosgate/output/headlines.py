@@ -47,8 +47,9 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         yield _shift(rollout.oom_kills, "OOM kills a day", _NOTICEABLY)
         return
     if summary.severe is not None:
-        freed = f", and the plan would free {summary.severe_freed_by_plan:,} of them" * bool(summary.severe)
-        yield Headline(count(summary.severe, "container"), f"severely throttled by a CPU limit{freed}")
+        freed = f", and the plan would free {summary.severe_freed_by_plan:,}" * bool(summary.severe)
+        verb = "is" if summary.severe == 1 else "are"
+        yield Headline(count(summary.severe, "container"), f"{verb} severely throttled by a CPU limit{freed}")
     yield Headline(
         f"{summary.freed_by_policy:,} of {summary.limited:,}", "containers with a CPU limit can lose it today"
     )

@@ -30,6 +30,11 @@ class Stage:
         return (events or 0) * _DAY / max(self.seconds, _SHORTEST_SECONDS)
 
 
+def unmeasured(*, has_limit: bool) -> Stage:
+    """The time before a container's first data."""
+    return Stage(has_limit, throttle_ratio=None, restarts=None, oom_kills=0, seconds=0)
+
+
 @dataclass(frozen=True)
 class Comparison:
     at: datetime
@@ -38,6 +43,8 @@ class Comparison:
 
     def worse(self) -> Iterator[str]:
         before, after = self.before, self.after
+        if not before.seconds:
+            return
         for name, old, new, fewest in (
             ("OOM kills", before.oom_kills, after.oom_kills, 1),
             ("Restarts", before.restarts, after.restarts, 2),
@@ -69,6 +76,10 @@ def around_own_limit(runs: Collection[Run], point: int, window: Window) -> Compa
 
 def around_moment(runs: Collection[Run], point: int, window: Window, *, has_limit: bool) -> Comparison:
     """For a container whose own limit has not gone. A stride that holds the moment counts for neither side."""
+    if (first := _first_point(runs)) > point:
+        since = Window(window.time_of(first - 1), window.end)
+        after_only = unmeasured(has_limit=has_limit), whole_stage(runs, since, has_limit=has_limit)
+        return Comparison(window.time_of(point), *after_only)
     shares = [pair for run in runs for pair in run.throttling]
     sides = (
         [share for at, share in shares if at <= point],
@@ -93,8 +104,7 @@ def _split(
     ratios: tuple[float | None, float | None],
     limits: tuple[bool, bool],
 ) -> Comparison:
-    first = min((run.cpu_points[0] for run in runs if run.cpu_points), default=0)
-    is_counted = any(run.restarts is not None for run in runs)
+    first, is_counted = _first_point(runs), any(run.restarts is not None for run in runs)
     stages = [
         Stage(
             has_limit,
@@ -108,6 +118,10 @@ def _split(
         )
     ]
     return Comparison(window.time_of(point), *stages)
+
+
+def _first_point(runs: Collection[Run]) -> int:
+    return min((run.cpu_points[0] for run in runs if run.cpu_points), default=0)
 
 
 def _duration(stage: Stage) -> str:

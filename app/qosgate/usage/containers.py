@@ -14,7 +14,7 @@ from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.kube.running import RunningPod
 from qosgate.preview.workload import Preview
 from qosgate.usage.advice import Recommendation, Situation, calm_since, hint_about_minimum, recommend, warnings_about
-from qosgate.usage.comparing import Comparison, around_own_limit, moment_freed, whole_stage
+from qosgate.usage.comparing import Comparison, around_own_limit, moment_freed, unmeasured, whole_stage
 from qosgate.usage.history import History, Run
 from qosgate.usage.sizing import Declared, Measured, Severity, Sizing, measure, severity_of
 
@@ -137,7 +137,9 @@ def containers_of(
             _why_kept(preview, findings) if limit and fate != WOULD_BE_REMOVED else [],
             warnings,
             by_pod,
-            _comparison([(each, each.of(*key)) for each in histories], has_limit=bool(limit)),
+            None
+            if any(key[:2] in each.incomplete for each in histories)
+            else _comparison([(each, each.of(*key)) for each in histories], has_limit=bool(limit)),
         )
 
 
@@ -146,11 +148,10 @@ def _comparison(found: Sequence[tuple[History, Mapping[str, Run]]], *, has_limit
         case [(history, runs)] if not has_limit and (point := moment_freed(runs.values())) is not None:
             return around_own_limit(runs.values(), point, history.window)
         case [(history, runs), (earlier, old_runs)] if runs or old_runs:
-            had_limit = any(run.periods for run in old_runs.values()) if old_runs else has_limit
-            before = whole_stage(old_runs.values(), earlier.window, has_limit=had_limit)
-            return Comparison(
-                earlier.window.end, before, whole_stage(runs.values(), history.window, has_limit=has_limit)
-            )
+            had_limit = any(run.periods for run in old_runs.values())
+            before = whole_stage(old_runs.values(), earlier.measured, has_limit=had_limit)
+            after = whole_stage(runs.values(), history.measured, has_limit=has_limit)
+            return Comparison(earlier.window.end, before if old_runs else unmeasured(has_limit=has_limit), after)
     return None
 
 

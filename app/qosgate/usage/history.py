@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property
 
 from qosgate.usage.ownership import WorkloadKey
 from qosgate.usage.window import Window
@@ -64,9 +65,9 @@ class History:
     def of(self, namespace: str, workload: WorkloadKey, container: str) -> Mapping[str, Run]:
         return {} if (namespace, workload) in self.incomplete else self.runs.get((namespace, workload, container), {})
 
-    @property
+    @cached_property
     def measured(self) -> Window:
-        """The part of the window that has data."""
+        """The part of the window that has data. Not to be asked before all of that has been fetched."""
         window, runs = self.window, [run for each in self.runs.values() for run in each.values() if run.cpu_points]
         if not runs:
             return window

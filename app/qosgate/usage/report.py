@@ -97,6 +97,10 @@ class Report:
 
 def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[History], settings: Settings) -> Report:
     """`histories` holds the window's, if there is a Prometheus, and then the one that it is compared to."""
+    problems = list(dict.fromkeys(problem for each in histories for problem in each.problems))
+    if len(histories) > 1 and histories[0].runs and not histories[1].runs:
+        problems.append(f"There is no data from {histories[1].window} to compare with. Pass a later --compare-to.")
+        histories = histories[:1]
     members, previews = defaultdict(list), dict[tuple[str, str, str], Preview]()
     for workload, pod in sighting.pods:
         # Usage is held against what runs, so here a workload is judged by the pod that fares worst.
@@ -118,7 +122,6 @@ def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[Hist
         if each.scales(workload.kind, workload.name)
     ]
     history, earlier, *_ = (*histories, None, None)
-    problems = list(dict.fromkeys(problem for each in histories for problem in each.problems))
     if history and sighting.pods and not history.runs and not problems:
         problems.append(
             'Its cAdvisor series for these pods have no label "container". Check how they are relabelled.'

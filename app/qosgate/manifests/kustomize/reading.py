@@ -24,7 +24,7 @@ from qosgate.manifests.items import Doubt, Inventory, Item, Unit
 from qosgate.manifests.kustomize.building import Workshop
 from qosgate.manifests.kustomize.layout import Kustomization, Layout
 from qosgate.manifests.kustomize.tracing import Site, Tracer, without_marks
-from qosgate.manifests.limits import Limit, limits_in
+from qosgate.manifests.limits import Limit, limits_in, sidecar_limits
 from qosgate.manifests.objects import identity_of, is_partial, objects_in, read_object, title_of
 from qosgate.manifests.programs import ProgramError
 from qosgate.manifests.sources import Location, Source, Unread, real_path
@@ -174,16 +174,16 @@ class _BuildReader:
             item.left = _UNTRACED
         elif not tracer.encrypted.isdisjoint([origin.place.part.source, *(each.part.source for each in patches)]):
             item.left = ENCRYPTED
+        for each in sidecar_limits(manifest, reading.template_path) if is_shown else ():
+            inventory.unjudged.append(each.unjudged(_site_in(origin, each).location, title_of(manifest), SIDECAR))
         if workload:
-            at = (*reading.template_path, "metadata", "annotations")
-            for each in limits_in(found_at(manifest, at), at) if is_shown else ():
-                inventory.unjudged.append(each.unjudged(_site_in(origin, each).location, title_of(manifest), SIDECAR))
             _add_sites(item, workload, kustomization.name, sites)
         inventory.items.append(item)
 
 
 def _cause(error: ProgramError) -> str:
-    return f": {found[0]}" if (found := _SAFE_CAUSES.search(str(error))) else ""
+    found = _SAFE_CAUSES.search(str(error))
+    return f": {found[0].replace('in File: ', 'there is a mistake in ')}" if found else ""
 
 
 def _paths_of_values(value: Any, path: tuple[str | int, ...] = ()) -> list[tuple[str | int, ...]]:

@@ -201,7 +201,10 @@ class Settler:
     def _conflict(self, overlay: str, identity: Identity, item: Item | None) -> str:
         shared = f"An edit would also reach {identity.kind} {identity.name} as {overlay} builds it"
         if item is None or item not in self._targets:
-            return f"{shared}, which has to stay as it is. Set the CPU limit in each overlay's own patch instead."
+            remedy = "Set the CPU limit in each overlay's own patch instead."
+            if any(each.fits_any_patch for each in self._wishes.values()):
+                remedy = f"Give the overlay that is to change a patch of its own for that {identity.kind}."
+            return f"{shared}, which has to stay as it is. {remedy}"
         obstacle = next(filter(None, (self._why_unwritable(each.part.source) for each in reversed(item.patches))), None)
         return f"{shared}, which would then need one of its own. {obstacle or 'Make both by hand.'}"
 
