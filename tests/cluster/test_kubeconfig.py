@@ -282,6 +282,11 @@ def test_no_error_prints_a_credential(write, qosgate, user, cluster):
     ), run.stderr
 
 
+def test_a_proxy_that_is_down_is_named_as_the_proxy(write, qosgate):
+    write(cluster={"proxy-url": "http://127.0.0.1:1"})
+    assert "there is no connection to the proxy at 127.0.0.1:1" in qosgate("scan").stderr
+
+
 def test_a_429_is_tried_again(write):
     answers = [(429, {"Retry-After": 1}, b"{}"), (201, {}, b'{"status": {"userInfo": "at last"}}')]
     with mock_server(lambda _: answers.pop(0)) as url:

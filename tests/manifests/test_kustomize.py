@@ -249,6 +249,12 @@ def test_unblock_writes_out_a_limit_ranges_defaults_so_that_no_pod_changes(tree,
     assert defaulted() == [{key: value for key, value in before.items() if key != "max"}]
 
 
+def test_unblock_names_the_file_of_a_quota_that_is_not_among_the_inputs(tree, qosgate):
+    tree({"base/kustomization.yaml": {"resources": ["a.yaml"]}, "base/a.yaml": workload("Deployment", container())})
+    tree({"prod/kustomization.yaml": {"resources": ["../base", "q.yaml"]}, "prod/q.yaml": quota("limits.cpu")})
+    assert "belongs in prod/q.yaml, which is not among the inputs" in qosgate("fix", "base", "--unblock").stderr
+
+
 @pytest.mark.parametrize("how", ["several inline", "transformer"])
 def test_other_ways_to_patch_are_traced_and_fixed(tree, qosgate, how):
     texts = [yaml.safe_dump(API | {"spec": {"replicas": 2}}), yaml.safe_dump(sized("6/8"))]

@@ -113,10 +113,17 @@ def test_only_the_overlay_that_was_measured_changes(tree, qosgate, has_dev):
     assert not has_dev or sizes_and_target(*tree.build("dev")) == (resources("1/4", "512Mi/1Gi"), 60)
 
 
-def test_an_overlay_with_no_patch_is_told_to_get_one(tree, qosgate):
-    tree({"base/kustomization.yaml": {"resources": ["a.yaml"]}, "base/a.yaml": API} | report())
-    tree({f"{each}/kustomization.yaml": {"resources": ["../base"], "namespace": each} for each in ("shop", "dev")})
-    assert "a patch of its own for that Deployment" in qosgate("fix", ".", "--sizes=report").stderr
+def test_an_overlay_with_no_patch_is_told_to_get_one_which_works(tree, qosgate):
+    shared = tuple(each | {"metadata": {"name": "api"}} for each in (API, SCALER))
+    tree({"base/kustomization.yaml": {"resources": ["a.yaml"]}, "base/a.yaml": shared})
+    tree(report(autoscalers=[LIVE_SCALER]))
+    overlays = {each: {"resources": ["../base"], "namespace": each} for each in ("shop", "dev")}
+    tree({f"{name}/kustomization.yaml": each for name, each in overlays.items()})
+    assert "add a patch file that repeats that" in qosgate("fix", ".", "--sizes=report").stderr
+    tree({"shop/own.yaml": shared, "shop/kustomization.yaml": overlays["shop"] | {"patches": [{"path": "own.yaml"}]}})
+    assert qosgate("fix", ".", "--sizes=report").returncode == 0
+    assert sizes_and_target(*tree.build("shop")) == (resources("500m/4", "512Mi/1Gi"), 120)
+    assert sizes_and_target(*tree.build("dev")) == (resources("1/4", "512Mi/1Gi"), 60)
 
 
 def test_a_sample_or_another_file_is_no_report(tree, qosgate):

@@ -157,7 +157,7 @@ def _explaining(what: str) -> Iterator[None]:
         cause = without_passwords(str(error)) or "the API server does not answer"
         if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
             whose = "the proxy at " * isinstance(error, aiohttp.ClientProxyConnectionError)
-            cause = f"there is no connection to {whose}{error.host}:{error.port} ({error.strerror})"
+            cause = f"there is no connection to {whose}{error.host}:{error.port} ({error.os_error})"
         raise ClusterError(f"Cannot {what}: {cause}.") from None
     except msgspec.DecodeError as error:
         raise ClusterError(f"Cannot {what}: the API server's answer is not valid: {error}.") from None

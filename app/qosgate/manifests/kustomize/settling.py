@@ -203,7 +203,9 @@ class Settler:
         if item is None or item not in self._targets:
             remedy = "Set the CPU limit in each overlay's own patch instead."
             if any(each.fits_any_patch for each in self._wishes.values()):
-                remedy = f"Give the overlay that is to change a patch of its own for that {identity.kind}."
+                remedy = (
+                    f"In the overlay that is to change, add a patch file that repeats that {identity.kind}'s values."
+                )
             return f"{shared}, which has to stay as it is. {remedy}"
         obstacle = next(filter(None, (self._why_unwritable(each.part.source) for each in reversed(item.patches))), None)
         return f"{shared}, which would then need one of its own. {obstacle or 'Make both by hand.'}"
