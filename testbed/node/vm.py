@@ -7,8 +7,9 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import yaml
@@ -24,6 +25,19 @@ _CNI = {
     "name": "pods",
     "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.203.0.0/24"}}],
 }
+_FIRST_POD = json.dumps(
+    {
+        "spec": {
+            "nodeName": NAME,
+            "automountServiceAccountToken": False,
+            "containers": [
+                {"name": "first", "image": "localhost/box:test", "command": ["sleep", "infinity"]}
+                | {"resources": {"limits": {"cpu": "1"}}}
+            ],
+        }
+    },
+    separators=(",", ":"),
+)
 _CONTAINERD = """
 version = 2
 disabled_plugins = ["io.containerd.snapshotter.v1.aufs", "io.containerd.snapshotter.v1.btrfs",
@@ -42,12 +56,25 @@ options = {{SystemdCgroup = {systemd}}}
 def v2_node(directory: Path, *, driver: str = "systemd", quotas: bool = True) -> Iterator[None]:
     """The node is ready for pods on entry, and gone from the cluster on exit."""
     _write_settings(directory / "settings", driver, quotas)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_booted(directory, "console.log"))
+        except (TimeoutError, RuntimeError):
+            # The emulated machine can freeze as it sets up its first pod, which is why that pod is none of qosgate's.
+            stack.enter_context(_booted(directory, "second-console.log"))
+        yield
+
+
+@contextmanager
+def _booted(directory: Path, log: str) -> Iterator[None]:
     _run("ip tuntap add vm0 mode tap")
     try:
         _run(f"ip addr add {_GATEWAY}/24 dev vm0")
         _run("ip link set vm0 up")
-        with Process(_qemu(directory / "settings"), directory / "console.log") as machine:
+        with Process(_qemu(directory / "settings"), directory / log) as machine:
             machine.wait_until(_is_ready, 240)
+            _run(f"kubectl run first -nkube-system --image=localhost/box:test --overrides={_FIRST_POD}")
+            machine.wait_until(_first_pod_runs, 120)
             yield
     finally:
         _run("ip link delete vm0")
@@ -66,6 +93,11 @@ def _is_ready() -> bool:
     node = json.loads(_run(f"kubectl get node {NAME} -ojson"))
     ready = any(each["type"] == "Ready" and each["status"] == "True" for each in node["status"]["conditions"])
     return ready and not node["spec"].get("taints")
+
+
+def _first_pod_runs() -> bool:
+    time.sleep(1)
+    return _run("kubectl get pod first -nkube-system -ojsonpath={.status.phase}") == "Running"
 
 
 def _write_settings(folder: Path, driver: str, quotas: bool) -> None:
