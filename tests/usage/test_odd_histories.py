@@ -1,7 +1,6 @@
 """Histories that would mislead if they were taken at face value."""
 
 import json
-from unittest.mock import ANY
 
 import pytest
 
@@ -68,7 +67,7 @@ def test_suggestions(qosgate, options):
     assert {name: each["recommendedCpu"] or each["advice"] for name, each in found.items()} == {
         "fresh": "There is not enough data.",
         "db": 1.2,
-        "newcomer": ANY,
+        "newcomer": "The limit holds its usage down. Remove the limit, then measure again.",
         "rolling": 0.792,
         "sparse": 0.6,
         "whole": "The pod is sized by spec.resources, so there is no suggestion.",

@@ -20,7 +20,7 @@ from qosgate.kube.controllers import CONTROLLER_VERSIONS, REVISION, Controller
 from qosgate.kube.event import Event
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
-from qosgate.kube.pod import from_builtins, json_decoder
+from qosgate.kube.pod import LAST_APPLIED_ANNOTATION, from_builtins, json_decoder
 from qosgate.kube.priority import PriorityClass
 from qosgate.kube.quota import Quota
 from qosgate.kube.running import RunningPod
@@ -106,7 +106,7 @@ async def running_pods(client: Client, namespace: str, progress: Progress) -> As
     async for page in client.pages(Collection("v1", "pods", namespace), RunningPod):
         for pod in page.items:
             if pod.status.phase not in _FINISHED and not pod.metadata.deletion_timestamp:
-                pod.metadata.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+                pod.metadata.annotations.pop(LAST_APPLIED_ANNOTATION, None)
                 yield pod
         done += len(page.items)
         progress(done, done + page.metadata.remaining_item_count)

@@ -7,10 +7,10 @@ from qosgate.cluster.client import Client, Collection
 from qosgate.cluster.errors import ClusterError
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import choose_namespace, take_census, try_patches
+from qosgate.kube.pod import LAST_APPLIED_ANNOTATION
 from qosgate.preview.plan import NamespacePlan, ObjectEdit, plan_namespaces
 from qosgate.preview.scan import ClusterScan
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # To anything but a client-side apply, null is a quota of 0. This key is no valid name, so that the object is refused.
 _GUARD = "null is only for kubectl apply. Anywhere else, leave out both null keys"
 
@@ -58,7 +58,7 @@ async def _edited(client: Client, edit: ObjectEdit) -> dict[str, Any]:
     stored = await client.call("get", Collection("v1", f"{edit.kind.lower()}s", edit.namespace, edit.name))
     edit.apply(stored)
     metadata = {key: stored["metadata"].get(key) for key in ("name", "namespace", "labels", "annotations")}
-    last_applied = (metadata["annotations"] or {}).pop(_LAST_APPLIED, "")
+    last_applied = (metadata["annotations"] or {}).pop(LAST_APPLIED_ANNOTATION, "")
     if edit.kind == "ResourceQuota" and '"limits.cpu"' not in last_applied:
         # kubectl apply removes only a key that it has once applied, or one that is null.
         stored["spec"]["hard"] |= {"limits.cpu": None, _GUARD: None}

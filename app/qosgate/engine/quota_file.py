@@ -4,7 +4,6 @@ Its text is an annotation of the pod. A downward API volume makes that a file, w
 """
 
 import re
-from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -12,6 +11,7 @@ import msgspec
 from qosgate.kube.cgroup import PERIOD_MICROSECONDS, cfs_quota_microseconds
 from qosgate.kube.pod import Container, PodSpec, Volume, VolumeMount
 from qosgate.kube.quantity import UNIT, Quantity
+from qosgate.memo import Memo
 
 VOLUME = "qosgate-cpu"
 ANNOTATION_BYTES = 60
@@ -23,7 +23,6 @@ Cgroup = Literal["v1", "v2"]
 
 # Far above any node, which is all that a program can tell of it, and short enough for an annotation's name.
 _LARGEST = 100_000 * UNIT
-_LONGEST_NAME = len(f"{_LARGEST}m-v1")
 _NAME = re.compile(r"([1-9][0-9]{0,8})m(-v1)?")
 
 
@@ -46,7 +45,7 @@ def quota_file(cgroup: Cgroup, millicores: int) -> QuotaFile:
 
 
 def file_named(name: str) -> QuotaFile | None:
-    return _parse(name) if len(name) <= _LONGEST_NAME else None
+    return _FILES_BY_NAME[name]
 
 
 def mounted_file(container: Container) -> QuotaFile | None:
@@ -89,7 +88,9 @@ def _make(cgroup: Cgroup, millicores: int) -> QuotaFile:
     return QuotaFile(cgroup, millicores, size, f"{_ANNOTATION_PREFIX}max-{size}", text, "/sys/fs/cgroup/cpu.max")
 
 
-@lru_cache(maxsize=1024)
 def _parse(name: str) -> QuotaFile | None:
     parts = _NAME.fullmatch(name)
     return _make("v1" if parts[2] else "v2", int(parts[1])) if parts else None
+
+
+_FILES_BY_NAME = Memo(_parse)

@@ -13,6 +13,7 @@ T = TypeVar("T")
 CPU = "cpu"
 MEMORY = "memory"
 COMPUTE_RESOURCES = (CPU, MEMORY)
+LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 
 ResourceList = dict[str, Quantity]
 

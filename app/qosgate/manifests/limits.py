@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qosgate.formats.spans import spans_of
+from qosgate.kube.pod import LAST_APPLIED_ANNOTATION
 from qosgate.manifests.documents import Part, as_yaml, documents_in
 from qosgate.manifests.sources import Location, Source
 from qosgate.patching.documents import Path, found_at
@@ -20,7 +21,6 @@ _IN_TEMPLATE = re.compile(
     r"|limits: *+\{(?:[^{}]|\{\{[^{}]*+\}\}){0,200}?)"
     r"""cpu: *+["']?(?P<amount>[\w.]*+)"""
 )
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DEEPEST_STRING = 3
 
 
@@ -81,7 +81,7 @@ def sidecar_limits(manifest: Any, template_path: Path) -> Iterator[Limit]:
     at = *template_path, "metadata", "annotations"
     annotations = found_at(manifest, at)
     if isinstance(annotations, dict):
-        yield from limits_in({key: value for key, value in annotations.items() if key != _LAST_APPLIED}, at)
+        yield from limits_in({key: value for key, value in annotations.items() if key != LAST_APPLIED_ANNOTATION}, at)
 
 
 def _limit_keys(mapping: dict[str, Any], path: Path) -> Iterator[Path]:
