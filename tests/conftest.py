@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from testbed.control_plane import ControlPlane
 from testbed.programs import UnavailableError, program
 from testbed.webhook import QOSGATE, installed
+from tests.versions import skip_without
 
 settings.register_profile(
     "seeded",
@@ -68,9 +69,8 @@ def minor(plane):
 
 
 @pytest.fixture
-def with_admission_policies(minor):
-    if minor < 30:
-        pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
+def with_admission_policies(plane):
+    skip_without("ValidatingAdmissionPolicy", plane)
 
 
 @pytest.fixture

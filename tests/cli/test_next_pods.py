@@ -21,6 +21,7 @@ from tests.builders import (
     warnings,
     workload,
 )
+from tests.versions import skip_without
 
 OF_DB = owned_by("apps/v1", "StatefulSet", "db")
 
@@ -79,9 +80,8 @@ def test_an_exempted_workload_that_still_runs_without_limits_is_not_ok(webhook, 
 
 @pytest.mark.usefixtures("patched_db")
 @pytest.mark.parametrize("has_default", [False, True])
-def test_a_dry_run_sees_another_policy_in_enforce_and_for_patched_pods(plane, namespace, scan, minor, has_default):
-    if minor < 30:
-        pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
+def test_a_dry_run_sees_another_policy_in_enforce_and_for_patched_pods(plane, namespace, scan, has_default):
+    skip_without("ValidatingAdmissionPolicy", plane)
     if has_default:
         plane.create(limit_range(default={"cpu": "100m"}, namespace=namespace))
     plane.create(pod(name="bare", namespace=namespace))

@@ -114,6 +114,12 @@ def test_an_unknown_fact_keeps_the_limit_and_adds_no_value(fact):
     assert "the watch is down" in decision.findings[0].message
 
 
+def test_a_default_that_may_be_gone_does_not_cost_a_pod_its_pin():
+    copy = patched(pod(container(cpu="100m/4")))
+    decision = decide(copy, "", limit_range(default={"cpu": "300m"}), unknown="limit_ranges")
+    assert (decision.changes, decision.findings) == ((), ())
+
+
 def test_unknown_autoscalers_concern_only_added_requests():
     policy = "rules: {requests: {defaults: {cpu: 50m}}, memoryLimit: {missing: fromRequest}}"
     decision = decide(pod(container(), container("bare", "", "1Gi")), policy, unknown="autoscalers")

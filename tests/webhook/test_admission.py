@@ -14,7 +14,6 @@ from tests.builders import (
     cpu_max,
     env_of,
     first,
-    limit_range,
     limit_ref,
     owned_by,
     pod,
@@ -27,6 +26,7 @@ from tests.builders import (
     workload,
 )
 from tests.mock_server import other_webhook
+from tests.versions import skip_without
 
 STRICT = "rules: {memoryLimit: {missing: deny}, bounds: {cpu: {maxRequest: 200m}}}"
 
@@ -182,18 +182,16 @@ def test_an_invalid_pod_is_left_for_the_api_server_to_refuse(plane, webhook, nam
     assert plane.submit(pod(namespace=namespace) | {"spec": {"containers": containers}}).status_code == 422
 
 
-@pytest.mark.parametrize("blocker", [quota("limits.cpu"), limit_range(max={"cpu": "2"})], ids=lambda each: each["kind"])
-def test_a_blocker_takes_effect_as_it_comes_and_goes(plane, webhook, namespace, blocker):
+def test_a_quota_takes_effect_as_it_comes_and_goes(plane, webhook, namespace):
     def outcome():
         response = plane.submit(pod(namespace=namespace), dry_run=True)
         return response.is_success and ("kept" if is_limited(response.json()) else "removed")
 
     webhook.set_policy(ENFORCE)
-    stored = plane.create(blocker | {"metadata": {"name": "blocker", "namespace": namespace}})
+    stored = plane.create(quota("limits.cpu", namespace=namespace))
     eventually(lambda: outcome() == "kept")
     plane.delete(stored)
-    # The API server itself can go on applying a deleted LimitRange for 30 s.
-    eventually(lambda: outcome() == "removed", 45)
+    eventually(lambda: outcome() == "removed")
 
 
 def test_a_valid_pod_that_looks_invalid_to_us_is_still_denied(plane, webhook, namespace):
@@ -222,9 +220,8 @@ def test_only_a_kubelet_makes_a_mirror_pod(plane, webhook, namespace):
         assert kubelet.post(f"/api/v1/namespaces/{namespace}/pods", json=mirror).status_code == 201
 
 
-def test_pod_level_limits_go_together_with_the_containers(plane, webhook, namespace, minor):
-    if minor < 34:
-        pytest.skip("pod-level resources are off before 1.34")
+def test_pod_level_limits_go_together_with_the_containers(plane, webhook, namespace):
+    skip_without("PodLevelResources", plane)
     webhook.set_policy(ENFORCE)
     stored = plane.create(pod(namespace=namespace, resources=resources("/2", "/1Gi")))
     assert (stored["spec"]["resources"], is_limited(stored)) == (resources("250m", "128Mi/1Gi"), False)

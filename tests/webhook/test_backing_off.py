@@ -26,6 +26,7 @@ from tests.builders import (
     workload,
 )
 from tests.mock_server import other_webhook
+from tests.versions import skip_without
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
 PODS = 3 + 3 + 1 + 3
@@ -53,8 +54,7 @@ def refusing(how, plane, webhook, namespace):
         with other_webhook(plane, webhook, namespace, answer, "Validating"):
             yield
         return
-    if plane.get("/version")["minor"] == "29":
-        pytest.skip("ValidatingAdmissionPolicy is off before 1.30")
+    skip_without("ValidatingAdmissionPolicy", plane)
     objects = [plane.create(each) for each in admission_policy(namespace, how, "not like this")]
     trial = patched(pod(namespace=namespace, metadata={"labels": {BYPASS_LABEL: "yes"}}))
     eventually(lambda: "not like this" in plane.submit(trial, dry_run=True).text)

@@ -22,6 +22,7 @@ from tests.builders import (
     workload,
 )
 from tests.mock_server import other_webhook
+from tests.versions import skip_without
 
 DEFAULT = {"default": {"cpu": "300m"}, "defaultRequest": {"cpu": "100m"}}
 
@@ -68,13 +69,12 @@ def test_a_pod_that_never_preempts_never_loses_that(plane, webhook, defaulted, q
     assert ("preemptionPolicy of Never" in scan.stdout) == bool(stays)
 
 
-def test_a_resize_whose_second_call_fails_says_so_and_the_old_limit_can_be_had(plane, webhook, defaulted, minor):
+def test_a_resize_whose_second_call_fails_says_so_and_the_old_limit_can_be_had(plane, webhook, defaulted):
     def resize(**limits):
         change = {"name": "app", "resources": {"limits": limits}}
         return plane.patch(stored, {"spec": {"containers": [change]}}, "resize").raise_for_status()
 
-    if minor < 33:
-        pytest.skip("Resizes need 1.33")
+    skip_without("pods/resize", plane)
     stored = plane.create(pod(container(cpu="200m/4"), namespace=defaulted))
     path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/zz-qosgate"
 

@@ -27,14 +27,14 @@ from tests.builders import (
     warnings,
     workload,
 )
+from tests.versions import skip_without
 
 HOSTILE = ENFORCE + "rules: {cpuLimit: {action: forbid}, bounds: {cpu: {maxRequest: 1m}}, qos: {allowed: [BestEffort]}}"
 
 
 @pytest.fixture
-def resize(plane, minor):
-    if minor < 33:
-        pytest.skip("pods/resize is off before 1.33")
+def resize(plane):
+    skip_without("pods/resize", plane)
 
     def send(manifest, cpu="", memory=""):
         change = {"name": "app", "resources": resources(cpu, memory)}

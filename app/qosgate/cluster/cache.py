@@ -9,12 +9,14 @@ import structlog
 from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
 from qosgate.cluster.client import Client, Collection
 from qosgate.cluster.errors import ClusterError
+from qosgate.cluster.limit_ranges import LimitRangeWatch
 from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.refusals import RefusalWatch
 from qosgate.cluster.silent_refusals import FIRST_MINOR_WITHOUT, SilentRefusals
 from qosgate.cluster.watch import Watch
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.fleet import Fleet
+from qosgate.formats.text import quoted
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
@@ -22,7 +24,6 @@ from qosgate.kube.quota import Quota
 from qosgate.memo import Memo
 
 NAMESPACES = Collection("v1", "namespaces")
-LIMIT_RANGES = Collection("v1", "limitranges")
 QUOTAS = Collection("v1", "resourcequotas")
 AUTOSCALERS = Collection("autoscaling/v2", "horizontalpodautoscalers")
 
@@ -39,7 +40,7 @@ class ClusterCache:
         self._nodes = nodes
         self._namespace_event = asyncio.Event()
         self._namespaces = Watch(NAMESPACES, Namespace, self._wake_waiters)
-        self._limit_ranges = Watch(LIMIT_RANGES, LimitRange, urgent=True)
+        self._limit_ranges = LimitRangeWatch()
         self._quotas = Watch(QUOTAS, Quota, urgent=True)
         self._autoscalers = Watch(AUTOSCALERS, Autoscaler)
         self._refusals = RefusalWatch()
@@ -79,7 +80,7 @@ class ClusterCache:
         return Facts(
             name,
             Fact(namespace.metadata.labels if namespace else None, doubt),
-            self._fact(self._limit_ranges, name),
+            self._limit_ranges_in(name),
             self._fact(self._quotas, name),
             self._fact(self._autoscalers, name),
             self._fleet(),
@@ -109,6 +110,12 @@ class ClusterCache:
                 self.silent_refusals = SilentRefusals(client, self._refusals) if minor < FIRST_MINOR_WITHOUT else None
             known = minor
             await asyncio.sleep(_EXAMINE_SECONDS)
+
+    def _limit_ranges_in(self, namespace: str) -> Fact[tuple[LimitRange, ...]]:
+        if deleted := self._limit_ranges.lingering(namespace):
+            name = quoted(deleted[-1].metadata.name)
+            return Fact(deleted, f"qosgate cannot tell if the API server still applies the deleted LimitRange {name}")
+        return self._fact(self._limit_ranges, namespace)
 
     def _fleet(self) -> Fact[Fleet | None]:
         if (nodes := self._nodes) is None:

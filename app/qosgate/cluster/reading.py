@@ -9,9 +9,10 @@ from typing import TypeVar
 
 import msgspec
 
-from qosgate.cluster.cache import AUTOSCALERS, LIMIT_RANGES, NAMESPACES, QUOTAS
+from qosgate.cluster.cache import AUTOSCALERS, NAMESPACES, QUOTAS
 from qosgate.cluster.client import Client, Collection
 from qosgate.cluster.errors import ClusterError
+from qosgate.cluster.limit_ranges import LIMIT_RANGES
 from qosgate.cluster.refusals import FAILED_CREATES
 from qosgate.engine.facts import Constraint
 from qosgate.engine.refusals import Refusal, note_refusal, written_time

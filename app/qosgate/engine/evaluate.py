@@ -57,7 +57,8 @@ def evaluate(
 
     if removed:
         return relative_to(received, judge(*with_authors_limits(received, removed, defaults)))
-    if not final and removed is None:
+    # A default that may be gone is not supposed: the pod would be patched for a limit that it never gets.
+    if not final and removed is None and not facts.limit_ranges.unknown:
         received = with_defaults(received, limit_ranges)
         if defaults and (earlier := limits_behind_mounts(received, defaults)):
             decision = judge(*with_authors_limits(received, earlier, defaults))

@@ -1,0 +1,92 @@
+"""A LimitRange that the real API server goes on applying after it is deleted."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import pytest
+
+from testbed.processes import eventually
+from testbed.webhook import installed
+from tests.builders import ENFORCE, container, first, limit_range, pod, warnings
+from tests.versions import skip_without
+
+CAP = {"max": {"cpu": "2"}}
+
+
+@pytest.fixture(scope="module")
+def enforcing(own_plane, tmp_path_factory):
+    with installed(tmp_path_factory.mktemp("webhook"), own_plane) as webhook:
+        webhook.set_policy(ENFORCE)
+        yield own_plane
+
+
+def new_namespace(plane, name):
+    plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    return name
+
+
+def cpu_limit(plane, namespace):
+    """Of a pod that must be admitted."""
+    return first(plane.create(pod(namespace=namespace), dry_run=True))["resources"]["limits"].get("cpu")
+
+
+def namespace_with_a_remembered_cap(plane):
+    """It takes a pod that overtakes the API server's own watch, so it is tried in many at once."""
+    numbers = count()
+
+    def attempt(_):
+        name = new_namespace(plane, f"race-{next(numbers)}")
+        stored = plane.create(limit_range(namespace=name, **CAP))
+        plane.submit(pod(namespace=name), dry_run=True)
+        plane.delete(stored)
+        return name
+
+    def is_capped(name):
+        return "maximum cpu usage" in plane.submit(pod(container(cpu="1/4"), namespace=name), dry_run=True).text
+
+    def batch():
+        with ThreadPoolExecutor(8) as pool:
+            names = list(pool.map(attempt, range(64)))
+        # The last few may be capped only because that watch has yet to see the deletion.
+        return next(filter(is_capped, names[:48]), None)
+
+    return eventually(batch, 60)
+
+
+def test_no_pod_is_refused_meanwhile_and_only_a_new_one_is_waited_for(enforcing):
+    plane = enforcing
+    settled = new_namespace(plane, "settled")
+    old = plane.create(limit_range(namespace=settled, **CAP))
+    brief = namespace_with_a_remembered_cap(plane)
+
+    response = plane.submit(pod(namespace=brief), dry_run=True).raise_for_status()
+    assert 'still applies the deleted LimitRange "ranges"' in "".join(warnings(response))
+    eventually(lambda: cpu_limit(plane, brief) is None, 60)
+
+    assert cpu_limit(plane, settled) == "500m"
+    plane.delete(old)
+
+    def is_no_longer_kept():
+        response = plane.submit(pod(namespace=settled), dry_run=True)
+        assert "deleted LimitRange" not in "".join(warnings(response))
+        return response.is_success and "cpu" not in first(response.json())["resources"]["limits"]
+
+    eventually(is_no_longer_kept)
+
+
+def test_a_resize_meanwhile_gets_the_authors_limit_and_never_the_default(enforcing):
+    skip_without("pods/resize", enforcing)
+    plane, namespace = enforcing, new_namespace(enforcing, "resized")
+    running = plane.create(pod(namespace=namespace))
+    assert "cpu" not in first(running)["resources"]["limits"]
+    plane.delete(plane.create(limit_range(namespace=namespace, default={"cpu": "300m"})))
+    eventually(
+        lambda: (
+            "deleted LimitRange" in "".join(warnings(plane.submit(pod(name="b", namespace=namespace), dry_run=True)))
+        )
+    )
+
+    # The default is sent too, as the API server would fill it in had the race gone that way.
+    change = {"name": "app", "resources": {"limits": {"cpu": "300m", "memory": "300Mi"}}}
+    resized = plane.patch(running, {"spec": {"containers": [change]}}, "resize").raise_for_status().json()
+    assert first(resized)["resources"]["limits"] == {"cpu": "500m", "memory": "300Mi"}
