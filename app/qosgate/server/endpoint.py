@@ -3,8 +3,8 @@
 import asyncio
 import time
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import NamedTuple
 
+import msgspec
 import structlog
 from starlette.types import Receive, Scope, Send
 
@@ -25,16 +25,15 @@ _TOO_LARGE = f"The review is larger than {MAX_BODY_BYTES >> 20} MiB."
 log = structlog.get_logger()
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, frozen=True, gc=False):
     status: int
     content: bytes
 
-    @property
-    def headers(self) -> list[tuple[bytes, bytes]]:
-        length = b"content-length", b"%d" % len(self.content)
-        if self.status == 200:
-            return [(b"content-type", b"application/json"), length]
-        return [(b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff"), length]
+
+def content_headers(status: int) -> list[tuple[bytes, bytes]]:
+    if status == 200:
+        return [(b"content-type", b"application/json")]
+    return [(b"content-type", b"text/plain; charset=utf-8"), (b"x-content-type-options", b"nosniff")]
 
 
 class LargeReviews:
@@ -73,7 +72,8 @@ class ReviewEndpoint:
             reply = await self._read_and_answer(scope, receive)
         except Exception as error:
             reply = self._failure(error)
-        await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
+        headers = [*content_headers(reply.status), (b"content-length", b"%d" % len(reply.content))]
+        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
         await send({"type": "http.response.body", "body": reply.content})
         self._metrics.time_review(self._name, time.perf_counter() - started)
 

@@ -6,11 +6,12 @@ Any other request, and any review that would have to wait, takes uvicorn's usual
 import asyncio
 import time
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from qosgate.server.endpoint import LARGE_BODY_BYTES, ReviewEndpoint
+from qosgate.server.endpoint import LARGE_BODY_BYTES, ReviewEndpoint, content_headers
 
 _PATIENCE_SECONDS = 0.05
 
@@ -23,8 +24,15 @@ class ShortCut(HttpToolsProtocol):
         """That of the request which is being read, for as long as uvicorn has not been told of it."""
         self._body = b""
         self._patience: asyncio.TimerHandle | None = None
+        self._is_silent = False
+        self._idle_check: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._close_if_silent()
 
     def data_received(self, data: bytes) -> None:
+        self._is_silent = False
         super().data_received(data)
         if self._endpoint and not self._patience:
             self._patience = self.loop.call_later(_PATIENCE_SECONDS, self._hand_over)
@@ -51,12 +59,13 @@ class ShortCut(HttpToolsProtocol):
             super().on_message_complete()
             return
         self._let_go()
-        headers = [b"%s: %s\r\n" % each for each in reply.headers]
-        self.transport.write(b"".join([STATUS_LINE[reply.status], *headers, b"\r\n", reply.content]))
-        self.on_response_complete()
+        head, content = _head(reply.status), reply.content
+        self.transport.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(content), content))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._let_go()
+        if self._idle_check:
+            self._idle_check.cancel()
         super().connection_lost(exc)
 
     def retire(self, within: float) -> None:
@@ -66,6 +75,14 @@ class ShortCut(HttpToolsProtocol):
     def shutdown(self) -> None:
         self._hand_over()
         super().shutdown()
+
+    def _close_if_silent(self) -> None:
+        """Looks once in each keep-alive period, where uvicorn would set a timer after every answer."""
+        if self._is_silent:
+            self.shutdown()
+        else:
+            self._is_silent = True
+            self._idle_check = self.loop.call_later(self.timeout_keep_alive, self._close_if_silent)
 
     def _hand_over(self) -> None:
         if self._endpoint:
@@ -78,3 +95,8 @@ class ShortCut(HttpToolsProtocol):
         if self._patience:
             self._patience.cancel()
         self._endpoint, self._body, self._patience = None, b"", None
+
+
+@cache
+def _head(status: int) -> bytes:
+    return STATUS_LINE[status] + b"".join(b"%b: %b\r\n" % each for each in content_headers(status))
