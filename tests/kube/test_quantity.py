@@ -56,6 +56,14 @@ def test_spelling_is_kept():
     assert f"{parse_quantity('1024Mi')} {Quantity(1500)} {Quantity(2000)}" == "1024Mi 1500m 2"
 
 
+@pytest.mark.parametrize(
+    ("written", "spelled"),
+    [("2048Mi", "2Gi"), ("1.5Gi", "1536Mi"), ("1Ki", "1024"), ("0Gi", "0"), ("-1Mi", "-1048576"), ("0.001", "1m")],
+)
+def test_a_computed_value_is_spelled_in_its_largest_whole_unit(written, spelled):
+    assert Quantity(int(parse_quantity(written))).text == spelled
+
+
 QUANTITY_ALPHABET = "0123456789.+- eEinumkKMGTP"
 WELL_FORMED = r"[+-]?[0-9]{1,12}(\.[0-9]{0,12})?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?"
 

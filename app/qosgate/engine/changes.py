@@ -10,7 +10,7 @@ from qosgate.engine.reasons import Explanation, Reason
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block, Section, value_name
 from qosgate.kube.pod import CPU, ResourceFieldRef
-from qosgate.kube.quantity import Quantity
+from qosgate.kube.quantity import Quantity, spell
 
 _PIN = "rules.runtimes.pin"
 
@@ -70,7 +70,8 @@ def describe(changes: Iterable[Change]) -> Iterator[Finding]:
         elif isinstance(change, EnvChange):
             pins.setdefault(change.block.name, (change.block, []))[1].append(_variable(change))
         elif change.new:
-            pins.setdefault(change.block.name, (change.block, []))[1].append(f"a mounted quota of {change.new.cpu}")
+            mount = f"a mounted quota of {spell(change.new.millicores)}"
+            pins.setdefault(change.block.name, (change.block, []))[1].append(mount)
         elif change.old:
             yield finding("runtimes", "changed", change.block, Reason.UNPINNED.explain(quota=change.old.cpu), _PIN)
     for block, words in pins.values():

@@ -1,6 +1,7 @@
 """What a container needs in place of its CPU limit, so that its program sizes itself as before."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import get_args
 
 import msgspec
@@ -15,7 +16,8 @@ from qosgate.engine.variables import RUNTIME_VARIABLES, literal, pin_runtime
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block
 from qosgate.kube.cgroup import cpu_limit_in_effect
-from qosgate.kube.pod import CPU, Container, ResourceFieldRef
+from qosgate.kube.downward_api import EnvReader, variables_reading_limits, volumes_reading_limits
+from qosgate.kube.pod import CPU, Container
 from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.policy.schema import Runtime
 
@@ -35,34 +37,23 @@ class PinPlanner:
         self._draft = draft
         self._rule = draft.rules.runtimes
         self._cgroup = against_pod(draft) or cgroup_of_nodes(draft)
-        # Both by the name of the container whose limit is read, which need not be the one that reads it.
-        self._env_readers: dict[str | None, list[tuple[Block, int, str, ResourceFieldRef]]] = {}
-        self._volume_readers: dict[str | None, str] = {}
-        for block in draft.blocks:
-            for index, entry in enumerate(block.container.env if block.container else ()):
-                if entry.value_from and entry.value_from.resource_field_ref and (ref := entry.value_from.cpu_limit_ref):
-                    reader = block, index, entry.name, ref
-                    self._env_readers.setdefault(ref.container_name or block.name, []).append(reader)
-        for volume in draft.pod.spec.volumes:
-            for source in (volume.projected.sources or ()) if volume.projected else (volume,):
-                for item in source.downward_api.items if source.downward_api else ():
-                    if item.resource_field_ref and (ref := item.cpu_limit_ref):
-                        self._volume_readers[ref.container_name] = volume.name
+        self._volume_readers = volumes_reading_limits(draft.pod.spec)
 
     def plan(self, block: Block, limit: Quantity) -> Plan:
         plan = Plan([], [])
         if (container := block.container) is None:
             return plan
-        if (volume := self._volume_readers.get(block.name)) is not None:
+        if (volume := self._volume_readers.get(container.name)) is not None:
             plan.reasons.append(Reason.VOLUME_READS_LIMIT.explain(name=quoted(volume)))
-        for reader, index, name, ref in self._env_readers.get(block.name, ()):
-            if not self._rule.pin or self._draft.policy.exemption("runtimes", reader):
-                plan.reasons.append(Reason.ENV_READS_LIMIT.explain(name=quoted(name)))
-                break
-            plan.pins.append(EnvChange(reader, name, literal(ref, limit), index, resolved=ref))
+        if (variable := self._variable_that_may_not_be_pinned(container)) is not None:
+            plan.reasons.append(Reason.ENV_READS_LIMIT.explain(name=quoted(variable)))
         cgroup = self._cgroup_to_mount(plan, block, container, limit)
         if plan.reasons:
             return plan
+        plan.pins[:0] = [
+            EnvChange(each.block, each.name, literal(each.ref, limit), each.index, resolved=each.ref)
+            for each in self._env_readers.get(container.name, ())
+        ]
         old, new = mounted_file(container) if self._draft.has_our_volume else None, None
         if cgroup:
             floor = self._rule.minimum * UNIT if self._rule.minimum > 1 else 0
@@ -70,6 +61,20 @@ class PinPlanner:
         if _differs(self._draft, old, new):
             plan.pins.append(MountChange(block, old, new))
         return plan
+
+    @cached_property
+    def _env_readers(self) -> dict[str, list[EnvReader]]:
+        """Found when first needed, which in the validating call is seldom."""
+        return variables_reading_limits(self._draft.blocks)
+
+    def _variable_that_may_not_be_pinned(self, container: Container) -> str | None:
+        policy, may_pin = self._draft.policy, self._rule.pin
+        if may_pin and not policy.exemptions:
+            return None
+        for each in self._env_readers.get(container.name, ()):
+            if not may_pin or policy.exemption("runtimes", each.block):
+                return each.name
+        return None
 
     def _cgroup_to_mount(self, plan: Plan, block: Block, container: Container, limit: Quantity) -> Cgroup | None:
         """Where there is to be no mount, adds to the plan what takes its place."""

@@ -23,25 +23,39 @@ Cgroup = Literal["v1", "v2"]
 
 # Far above any node, which is all that a program can tell of it, and short enough for an annotation's name.
 _LARGEST = 100_000 * UNIT
+_MOUNT_PATHS = {"v1": "/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "v2": "/sys/fs/cgroup/cpu.max"}
 _NAME = re.compile(r"([1-9][0-9]{0,8})m(-v1)?")
 
 
 class QuotaFile(msgspec.Struct, frozen=True, gc=False):
     cgroup: Cgroup
     millicores: int
-    name: str
-    """In the volume. By value, so that containers share it: a container's name would not fit in the annotation's."""
-    annotation: str
-    text: str
-    mount_path: str
 
     @property
     def cpu(self) -> Quantity:
         return Quantity(self.millicores)
 
+    @property
+    def name(self) -> str:
+        """In the volume. By value, so that containers share it: a container's name would not fit in the annotation."""
+        return f"{self.millicores}m-v1" if self.cgroup == "v1" else f"{self.millicores}m"
+
+    @property
+    def annotation(self) -> str:
+        return f"{_ANNOTATION_PREFIX}{'quota' if self.cgroup == 'v1' else 'max'}-{self.millicores}m"
+
+    @property
+    def text(self) -> str:
+        quota = cfs_quota_microseconds(self.millicores)
+        return f"{quota}\n" if self.cgroup == "v1" else f"{quota} {PERIOD_MICROSECONDS}\n"
+
+    @property
+    def mount_path(self) -> str:
+        return _MOUNT_PATHS[self.cgroup]
+
 
 def quota_file(cgroup: Cgroup, millicores: int) -> QuotaFile:
-    return _make(cgroup, int(min(millicores, _LARGEST)))
+    return QuotaFile(cgroup, int(min(millicores, _LARGEST)))
 
 
 def file_named(name: str) -> QuotaFile | None:
@@ -76,21 +90,12 @@ def is_ours(volume: Volume, spec: PodSpec) -> bool:
 
 def _file_of(mount: VolumeMount) -> QuotaFile | None:
     file = file_named(mount.sub_path)
-    return file if file and file.mount_path == mount.mount_path else None
-
-
-def _make(cgroup: Cgroup, millicores: int) -> QuotaFile:
-    quota, size = cfs_quota_microseconds(millicores), f"{millicores}m"
-    if cgroup == "v1":
-        path = "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"
-        return QuotaFile(cgroup, millicores, f"{size}-v1", f"{_ANNOTATION_PREFIX}quota-{size}", f"{quota}\n", path)
-    text = f"{quota} {PERIOD_MICROSECONDS}\n"
-    return QuotaFile(cgroup, millicores, size, f"{_ANNOTATION_PREFIX}max-{size}", text, "/sys/fs/cgroup/cpu.max")
+    return file if file and _MOUNT_PATHS[file.cgroup] == mount.mount_path else None
 
 
 def _parse(name: str) -> QuotaFile | None:
     parts = _NAME.fullmatch(name)
-    return _make("v1" if parts[2] else "v2", int(parts[1])) if parts else None
+    return QuotaFile("v1" if parts[2] else "v2", int(parts[1])) if parts else None
 
 
 _FILES_BY_NAME = Memo(_parse)

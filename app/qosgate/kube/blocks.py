@@ -73,7 +73,7 @@ def containers_without(blocks: Sequence[Block], section: Section, resource: str)
     whole = pod_level(blocks)
     if whole and whole.section(section).get(resource):
         return []
-    return [block for block in blocks if not block.section(section).get(resource) and block is not whole]
+    return [block for block in blocks if not getattr(block, section).get(resource) and block is not whole]
 
 
 def with_values(
@@ -112,7 +112,7 @@ def _container_block(role: Role, path: tuple[str, int], container: Container) ->
     written = container.resources
     if written is None:
         return Block(role, path, container, container.name, None, {}, {})
-    return Block(role, path, container, container.name, written, written.limits | written.requests, {**written.limits})
+    return Block(role, path, container, container.name, written, written.limits | written.requests, written.limits)
 
 
 def _pod_block(written: Resources, containers: list[Block]) -> Block:
@@ -130,4 +130,4 @@ def _pod_block(written: Resources, containers: list[Block]) -> Block:
         for resource in COMPUTE_RESOURCES
         if has_limits and (total := containers_total(containers, "requests", resource)) is not None
     }
-    return Block("pod", (), None, None, written, written.limits | derived | written.requests, {**written.limits})
+    return Block("pod", (), None, None, written, written.limits | derived | written.requests, written.limits)

@@ -14,6 +14,7 @@ _SYNTAX = re.compile(
 )
 _MILLI = re.compile(r"([0-9]{1,18})m")
 _DECIMAL_EXPONENTS = {"n": -9, "u": -6, "m": -3, None: 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_MI, _GI = UNIT << 20, UNIT << 30
 _LARGEST_BINARY = (2**63 - 1) * UNIT
 # Far beyond any machine, so that `9e999999999` costs nothing and still exceeds every bound.
 _LARGEST = 10**60
@@ -28,7 +29,7 @@ class Quantity(int):
 
     def __new__(cls, thousandths: int, text: str | None = None) -> Self:
         quantity = super().__new__(cls, thousandths)
-        quantity.text = text or _spell(thousandths)
+        quantity.text = text or spell(thousandths)
         return quantity
 
     def __str__(self) -> str:
@@ -56,11 +57,12 @@ def divide_up(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
 
-def _spell(thousandths: int) -> str:
-    for suffix, size in (("Gi", UNIT << 30), ("Mi", UNIT << 20)):
-        if thousandths % size == 0 and 0 < thousandths < _LARGEST_BINARY:
-            return f"{thousandths // size}{suffix}"
-    return f"{thousandths:d}m" if thousandths % UNIT else str(thousandths // UNIT)
+def spell(thousandths: int) -> str:
+    if thousandths % UNIT:
+        return f"{thousandths:d}m"
+    if thousandths % _MI or not 0 < thousandths < _LARGEST_BINARY:
+        return str(thousandths // UNIT)
+    return f"{thousandths // _MI}Mi" if thousandths % _GI else f"{thousandths // _GI}Gi"
 
 
 def _parse(written: str) -> Quantity:

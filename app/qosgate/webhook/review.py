@@ -18,6 +18,7 @@ MAX_CONTAINERS = 40_000
 _LARGEST_LENIENT_BODY = 1 << 20
 _CLAIM_ON_RECORD = f"f:{RECORD_ANNOTATION}".encode()
 _NO_POD = Pod()
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)
 
 
 class ReviewError(Exception):
@@ -78,7 +79,7 @@ class Review:
     def __init__(self, body: Content) -> None:
         self._body = body
         self._pods: tuple[Pod, Pod] | None = None
-        self.request = self._read(_decode_outline)
+        self.request = _leniently(_decode_review, body).request
         self.metadata = (self.request.object or Outline()).metadata
         self.namespace = self.request.namespace or self.metadata.namespace
 
@@ -113,12 +114,9 @@ class Review:
         return (self.read_as(Managed).object or Managed()).claims_on_annotation(RECORD_ANNOTATION)
 
     def read_as(self, shape: type[T]) -> Request[T]:
-        return self._read(json_decoder(_Review[shape]))  # type: ignore[valid-type]
-
-    def _read(self, decode: Callable[[Content], _Review[T]]) -> Request[T]:
         try:
-            return decode(self._body).request
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return json_decoder(_Review[shape])(self._body).request  # type: ignore[valid-type]
+        except _UNREADABLE as error:
             raise _not_a_review(error) from None
 
     def _read_pods(self) -> tuple[Pod, Pod]:
@@ -132,27 +130,23 @@ _decode_review, _decode_spec = json_decoder(_Review[Outline]), json_decoder(PodS
 def _pod_of(outline: Outline | None) -> Pod:
     if outline is None:
         return _NO_POD
-    try:
-        spec = _leniently(_decode_spec, outline.spec)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise _not_a_review(error) from None
+    spec = _leniently(_decode_spec, outline.spec)
     if spec.container_count > MAX_CONTAINERS:
         raise ReviewError(f"The pod has more than {MAX_CONTAINERS:,} containers.", 413)
     return Pod(outline.metadata, spec, outline.status)
 
 
-def _decode_outline(body: Content) -> _Review[Outline]:
-    return _leniently(_decode_review, body)
-
-
 def _leniently(decode: Callable[[Content], T], content: Any) -> T:
     try:
-        return decode(content)
-    except msgspec.ValidationError:
-        # Mutation comes before validation, so `containers: null` does arrive.
-        if len(content) > _LARGEST_LENIENT_BODY:
-            raise
-        return decode(_without_nulls(bytes(content)))
+        try:
+            return decode(content)
+        except msgspec.ValidationError:
+            # Mutation comes before validation, so `containers: null` does arrive.
+            if len(content) > _LARGEST_LENIENT_BODY:
+                raise
+            return decode(_without_nulls(bytes(content)))
+    except _UNREADABLE as error:
+        raise _not_a_review(error) from None
 
 
 @at_any_depth
