@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import time
+from urllib.parse import parse_qs
 
 import httpx
 import pytest
@@ -182,6 +183,25 @@ def test_a_failed_query_is_reported_and_never_becomes_a_zero(qosgate, measured, 
 def test_a_mistake_is_named(qosgate, measured, option, message):
     run = qosgate(*measured, option)
     assert (run.returncode, message in run.stderr, "secret" in run.stderr) == (2, True, False), run.stderr
+
+
+@pytest.mark.parametrize("option", ["--window=1d", "--namespace=shop", "--policy=mine.yaml", "--prometheus=http://a"])
+def test_the_sample_refuses_an_option_that_it_would_ignore(qosgate, option):
+    run = qosgate("report", "--sample", option)
+    assert (run.returncode, run.stdout, f"Leave out {option.partition('=')[0]}." in run.stderr) == (2, "", True)
+
+
+def test_failed_queries_for_the_earlier_window_are_not_blamed_on_compare_to(qosgate, measured, prometheus):
+    def without_its_archive(call):
+        asked = parse_qs(call.body.decode())
+        is_early = any(float(each) <= split + 1 for key in ("time", "end") for each in asked.get(key, ()))
+        return (503, {}, b"the archive is down") if is_early else relay(prometheus, call)
+
+    split = shop.END - 6 * 3600
+    with mock_server(without_its_archive) as url:
+        run = qosgate(*measured, f"--prometheus={url}", f"--compare-to={shop.iso(split)}", "-ojson")
+    assert usage(run)["api"]["throttleRatio"] > 0
+    assert (run.returncode, "rejected with 503" in run.stderr, "--compare-to" in run.stderr) == (2, True, False)
 
 
 def test_a_store_that_lists_no_label_values_and_answers_429_at_times_gives_the_answer(qosgate, measured, prometheus):

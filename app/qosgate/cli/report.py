@@ -13,14 +13,16 @@ from qosgate.commands.errors import CommandError
 
 TOKEN_VARIABLE = "QOSGATE_PROMETHEUS_TOKEN"
 
+_WINDOW, _NOW = "7d", "0s"
+
 
 def report(
     prometheus: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Or a Service as NAMESPACE/NAME:PORT, or none.", show_default="the cluster's"),
     ] = None,
-    window: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back.")] = "7d",
-    until: Annotated[str, typer.Option(metavar="TIME", help="Where the window ends.", show_default="now")] = "0s",
+    window: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back.")] = _WINDOW,
+    until: Annotated[str, typer.Option(metavar="TIME", help="Where the window ends.", show_default="now")] = _NOW,
     compare_to: Annotated[str | None, typer.Option(metavar="TIME", help="Show before and after this moment.")] = None,
     cpu_headroom: Annotated[float, typer.Option(min=0, max=1000, metavar="PERCENT", help="Over the P95.")] = 20,
     memory_headroom: Annotated[float, typer.Option(min=0, max=1000, metavar="PERCENT", help="Over the peak.")] = 20,
@@ -60,6 +62,12 @@ def report(
     from qosgate.usage.sizing import Sizing
     from qosgate.usage.window import parse_duration, windows
 
+    if sample:
+        times = {"--window": window != _WINDOW, "--until": until != _NOW, "--compare-to": compare_to}
+        sources = {"--prometheus": prometheus, "--namespace": namespace}
+        policies = {"--policy": policy, "--policy-configmap": policy_configmap}
+        if given := [name for name, value in (times | sources | policies).items() if value]:
+            raise CommandError(f"--sample has a cluster, a policy and a week of its own. Leave out {given[0]}.")
     try:
         spans = windows(window, until, compare_to)
         sizing = Sizing(cpu_headroom / 100, memory_headroom / 100, parse_duration(min_history))

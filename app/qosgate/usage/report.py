@@ -99,7 +99,8 @@ def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[Hist
     """`histories` holds the window's, if there is a Prometheus, and then the one that it is compared to."""
     problems = list(dict.fromkeys(problem for each in histories for problem in each.problems))
     if len(histories) > 1 and histories[0].runs and not histories[1].runs:
-        problems.append(f"There is no data from {histories[1].window} to compare with. Pass a later --compare-to.")
+        if not histories[1].problems:
+            problems.append(f"There is no data from {histories[1].window} to compare with. Pass a later --compare-to.")
         histories = histories[:1]
     members, previews = defaultdict(list), dict[tuple[str, str, str], Preview]()
     for workload, pod in sighting.pods:
