@@ -1,10 +1,14 @@
 """A LimitRange that the real API server goes on applying after it is deleted."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
 
+from qosgate.cluster.limit_ranges import LimitRangeWatch
+from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.pod import from_builtins
 from testbed.processes import eventually
 from testbed.webhook import installed
 from tests.builders import ENFORCE, container, first, limit_range, pod, warnings
@@ -60,7 +64,8 @@ def test_no_pod_is_refused_meanwhile_and_only_a_new_one_is_waited_for(enforcing)
     brief = namespace_with_a_remembered_cap(plane)
 
     response = plane.submit(pod(namespace=brief), dry_run=True).raise_for_status()
-    assert 'still applies the deleted LimitRange "ranges"' in "".join(warnings(response))
+    [warning] = warnings(response)
+    assert 'still applies the deleted LimitRange "ranges"' in warning
     eventually(lambda: cpu_limit(plane, brief) is None, 60)
 
     assert cpu_limit(plane, settled) == "500m"
@@ -74,12 +79,13 @@ def test_no_pod_is_refused_meanwhile_and_only_a_new_one_is_waited_for(enforcing)
     eventually(is_no_longer_kept)
 
 
-def test_a_resize_meanwhile_gets_the_authors_limit_and_never_the_default(enforcing):
+@pytest.mark.parametrize("key", ["default", "max"])
+def test_a_resize_meanwhile_gets_the_authors_limit_and_never_the_default(enforcing, key):
     skip_without("pods/resize", enforcing)
-    plane, namespace = enforcing, new_namespace(enforcing, "resized")
+    plane, namespace = enforcing, new_namespace(enforcing, f"resized-{key}")
     running = plane.create(pod(namespace=namespace))
     assert "cpu" not in first(running)["resources"]["limits"]
-    plane.delete(plane.create(limit_range(namespace=namespace, default={"cpu": "300m"})))
+    plane.delete(plane.create(limit_range(namespace=namespace, **{key: {"cpu": "300m"}})))
     eventually(
         lambda: (
             "deleted LimitRange" in "".join(warnings(plane.submit(pod(name="b", namespace=namespace), dry_run=True)))
@@ -90,3 +96,16 @@ def test_a_resize_meanwhile_gets_the_authors_limit_and_never_the_default(enforci
     change = {"name": "app", "resources": {"limits": {"cpu": "300m", "memory": "300Mi"}}}
     resized = plane.patch(running, {"spec": {"containers": [change]}}, "resize").raise_for_status().json()
     assert first(resized)["resources"]["limits"] == {"cpu": "500m", "memory": "300Mi"}
+
+
+def test_little_is_remembered_of_a_storm_of_large_ones():
+    async def storm():
+        watch, bounds = LimitRangeWatch(), {f"example.com/{number}": "1" for number in range(100)}
+        for number in range(100):
+            item = from_builtins(limit_range(name=f"r{number}", max={"cpu": "2", **bounds}), LimitRange)
+            watch._put({}, item, is_live=True)
+        return watch.lingering("shop")
+
+    remembered = asyncio.run(storm())
+    assert [each.metadata.name for each in remembered] == [f"r{number}" for number in range(92, 100)]
+    assert [(item.default, item.max) for item in remembered[0].items("Container")] == [({"cpu": 2000}, {})]

@@ -3,18 +3,23 @@
 import json
 import shlex
 import time
+from contextlib import contextmanager
 from copy import deepcopy
 
 import pytest
 
+from qosgate.engine.keep import OPT_OUT_ANNOTATION
 from testbed.processes import eventually
 from tests.builders import (
     ENFORCE,
     FIRST_RELEASE_POD,
+    NEEDS_LIMITS,
     ROOT,
+    admission_policy,
     container,
     cpu_max,
     env_of,
+    failed_create,
     first,
     limit_range,
     limit_ref,
@@ -87,6 +92,63 @@ def test_a_resize_puts_the_limit_back_where_it_is_now_needed(
     response = resize(stored, memory="512Mi/512Mi" if memory.startswith("/") else "200Mi")
     assert first(response.raise_for_status().json())["resources"]["limits"].get("cpu") == limit
     assert any("given back" in each for each in warnings(response)) == (limit not in (None, "2"))
+
+
+@pytest.mark.parametrize(
+    ("policy", "annotations", "limit"),
+    [
+        pytest.param(ENFORCE, {}, None, id="enforce"),
+        pytest.param("mode: audit", {}, "500m", id="audit"),
+        pytest.param(ENFORCE, {OPT_OUT_ANNOTATION: "now"}, "500m", id="kept"),
+    ],
+)
+def test_a_default_never_lands_on_an_init_container_in_a_resize(
+    plane, webhook, namespace, resize, policy, annotations, limit
+):
+    webhook.set_policy(ENFORCE)
+    plane.create(limit_range(default={"cpu": "300m"}, namespace=namespace))
+    probe = pod(container(cpu=""), name="probe", namespace=namespace)
+    eventually(lambda: shown(plane.create(probe, dry_run=True)))
+    stored = plane.create(pod(namespace=namespace, initContainers=[container("init")]))
+    plane.patch(stored, {"metadata": {"annotations": annotations}}).raise_for_status()
+    webhook.set_policy(policy)
+    spec = resize(stored, memory="200Mi").raise_for_status().json()["spec"]
+    assert spec["initContainers"] == stored["spec"]["initContainers"]
+    assert spec["containers"][0]["resources"]["limits"].get("cpu") == limit
+
+
+@contextmanager
+def requiring_limits(plane, stored, *resources_):
+    """Of updates too. Gives the policy."""
+    skip_without("ValidatingAdmissionPolicy", plane)
+    policy, binding = admission_policy(stored["metadata"]["namespace"], NEEDS_LIMITS, "limits are a must")
+    policy["spec"]["matchConstraints"]["resourceRules"][0] |= {"operations": ["*"], "resources": resources_}
+    objects = [plane.create(policy), plane.create(binding)]
+    eventually(lambda: "are a must" in plane.patch(stored, {"metadata": {"labels": {"at": str(time.time())}}}).text)
+    yield objects[0]
+    for each in objects:
+        plane.delete(each)
+
+
+@pytest.mark.parametrize(("cpu", "limit"), [("", "500m"), ("/2", "2")])
+def test_after_a_refusal_a_resize_gets_or_keeps_a_limit(plane, webhook, namespace, resize, cpu, limit):
+    webhook.set_policy(ENFORCE)
+    stored = plane.create(pod(namespace=namespace, metadata=owned_by("apps/v1", "StatefulSet", "db")))
+    with requiring_limits(plane, stored, "pods", "pods/resize"):
+        assert "are a must" in resize(stored, cpu, "200Mi").text
+        plane.create(failed_create("StatefulSet", "db", namespace=namespace))
+        resized = eventually(lambda: (response := resize(stored, cpu, "200Mi")).is_success and response.json())
+    assert first(resized)["resources"] == resources(f"250m/{limit}", "200Mi/256Mi")
+
+
+def test_a_policy_that_also_judges_updates_lets_go_once_it_matches_only_create(plane, webhook, namespace):
+    webhook.set_policy(ENFORCE)
+    stored = plane.create(pod(namespace=namespace, metadata={"finalizers": ["example.com/hold"]}))
+    with requiring_limits(plane, stored, "pods") as policy:
+        [rule] = policy["spec"]["matchConstraints"]["resourceRules"]
+        only_create = {"matchConstraints": {"resourceRules": [rule | {"operations": ["CREATE"]}]}}
+        plane.patch(policy, {"spec": only_create}).raise_for_status()
+        eventually(lambda: plane.patch(stored, {"metadata": {"finalizers": None}}).is_success)
 
 
 def test_a_resize_is_held_to_bounds_only_in_what_it_changes(plane, webhook, namespace, resize):

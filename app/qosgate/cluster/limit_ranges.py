@@ -5,37 +5,61 @@ A pod that comes just after a LimitRange puts it on the list, and deleting it do
 """
 
 import asyncio
-from typing import Any
+from typing import Any, NamedTuple
 
 from qosgate.cluster.client import Collection
 from qosgate.cluster.watch import Watch
-from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.limitrange import LimitRange, LimitRangeItem, LimitRangeSpec, default_limits
+from qosgate.kube.pod import CPU, Identity
+from qosgate.kube.quantity import Quantity
 
 LIMIT_RANGES = Collection("v1", "limitranges")
 
 # Those 30 s, and ten by which the plugin's watch may be behind.
 _NEW_FOR_SECONDS = 40
+_MOST_REMEMBERED = 8
+"""For each namespace."""
+
+
+class _Newcomers(NamedTuple):
+    defaults: tuple[tuple[str, Quantity | None], ...]
+    """The name of each, and the CPU limit that it filled in at first."""
+    expiry: asyncio.TimerHandle
 
 
 class LimitRangeWatch(Watch[LimitRange]):
     def __init__(self) -> None:
         super().__init__(LIMIT_RANGES, LimitRange, urgent=True)
-        self._new: dict[str, list[LimitRange]] = {}
-        """By namespace, oldest first, each as it was first seen."""
+        self._newcomers: dict[str, _Newcomers] = {}
 
     def lingering(self, namespace: str) -> tuple[LimitRange, ...]:
-        """Deleted, but perhaps still on the plugin's list."""
-        return () if self.objects.get(namespace) else tuple(self._new.get(namespace, ()))
+        """Deleted, but perhaps still on the plugin's list.
+
+        Each has only its default, which a resize must not take for the author's. No advice can be about its bounds.
+        """
+        if self.objects.get(namespace) or namespace not in self._newcomers:
+            return ()
+        return tuple(
+            LimitRange(
+                Identity(name), LimitRangeSpec((LimitRangeItem("Container", default={CPU: cpu} if cpu else {}),))
+            )
+            for name, cpu in self._newcomers[namespace].defaults
+        )
 
     def _put(self, neighbours: dict[str, Any], item: LimitRange, *, is_live: bool) -> bool:
-        namespace = item.metadata.namespace
-        if self.get(namespace, item.metadata.name) is None:
-            self._new.setdefault(namespace, []).append(item)
-            asyncio.get_running_loop().call_later(_NEW_FOR_SECONDS, self._forget_oldest, namespace)
+        if self.get(item.metadata.namespace, item.metadata.name) is None:
+            self._remember(item)
         return super()._put(neighbours, item, is_live=is_live)
 
-    def _forget_oldest(self, namespace: str) -> None:
-        self._new[namespace].pop(0)
-        if not self._new[namespace]:
-            del self._new[namespace]
+    def _remember(self, item: LimitRange) -> None:
+        namespace = item.metadata.namespace
+        if earlier := self._newcomers.get(namespace):
+            earlier.expiry.cancel()
+        newest = item.metadata.name, next(iter(default_limits(CPU, [item])), None)
+        defaults = (*(earlier.defaults if earlier else ()), newest)[-_MOST_REMEMBERED:]
+        expiry = asyncio.get_running_loop().call_later(_NEW_FOR_SECONDS, self._forget, namespace)
+        self._newcomers[namespace] = _Newcomers(defaults, expiry)
+
+    def _forget(self, namespace: str) -> None:
+        del self._newcomers[namespace]
         self.revision += 1

@@ -1,17 +1,20 @@
 """The keep checks: each looks for one reason why a whole pod has to keep its CPU limits."""
 
 from collections.abc import Callable, Iterable
+from datetime import datetime
 
 from qosgate.engine.draft import Draft
+from qosgate.engine.facts import Facts
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.refusals import TEXT_CHARACTERS, latest_in_namespace, latest_refusal
 from qosgate.formats.text import quoted
 from qosgate.kube.limitrange import default_limits, would_replace_limit
 from qosgate.kube.placement import sign_of_virtual_node
-from qosgate.kube.pod import CPU
+from qosgate.kube.pod import CPU, Pod
 from qosgate.kube.qos import classes_by_version
 from qosgate.kube.quantity import UNIT
 from qosgate.kube.quota import MOST_NAMED
+from qosgate.policy.schema import CpuLimitRule
 
 OPT_OUT_ANNOTATION = "qosgate.io/keep-cpu-limit"
 
@@ -82,9 +85,13 @@ def cluster_unknown(draft: Draft) -> Explanation | None:
 
 
 def refused(draft: Draft) -> Explanation | None:
-    if not (refusals := draft.facts.refusals.value):
+    if not draft.facts.refusals.value:
         return None
-    controller, seconds = draft.pod.metadata.controller, draft.rules.cpu_limit.retry_seconds
+    return recent_refusal(draft.pod, draft.rules.cpu_limit, draft.facts, draft.now)
+
+
+def recent_refusal(pod: Pod, rule: CpuLimitRule, facts: Facts, now: datetime) -> Explanation | None:
+    refusals, controller, seconds = facts.refusals.value, pod.metadata.controller, rule.retry_seconds
     if controller is None or controller.group_kind not in _TOLERANT_OWNERS:
         # Perhaps nobody will send this pod again, so it heeds its neighbours, and is never the one to try.
         whose, refusal, seconds = "another pod in the namespace", latest_in_namespace(refusals), seconds * _LONGER_WAIT
@@ -92,7 +99,7 @@ def refused(draft: Draft) -> Explanation | None:
         whose, refusal = "a pod of its workload", latest_refusal(refusals, controller.kind, controller.name)
         # A CronJob's next Job comes long after its last.
         seconds *= _LONGER_WAIT if controller.kind == "Job" else 1
-    if refusal is None or (draft.now - refusal.time).total_seconds() > seconds:
+    if refusal is None or (now - refusal.time).total_seconds() > seconds:
         return None
     return Reason.REFUSED.explain(pod=whose, text=quoted(refusal.text, TEXT_CHARACTERS), seconds=f"{seconds:,}")
 

@@ -311,7 +311,7 @@ class Reason(Enum):
     REMOVED = Entry("removed", "has its CPU limit of {limit} removed, and keeps its request of {request}")
     DEFAULT_REMOVED = Entry("removed", "is not given the CPU limit of {limit} that LimitRange {name} fills in")
     RESTORED = Entry(
-        "restored", "is given back its CPU limit of {limit}, since its namespace now needs or fills in a limit"
+        "restored", "is given back its CPU limit of {limit}, since its namespace may now need or fill in a limit"
     )
     ADDED = Entry("added", "is given a {value} of {amount}")
     RAISED = Entry("raised", "has its {value} raised from {old} to {amount}")

@@ -27,11 +27,9 @@ from qosgate.kube.pod import CPU, Pod
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Rules
 
-# A resize cannot change the class, so a running pod that lacks a limit is not Guaranteed. The other two concern only
-# how new pods are admitted.
-_KEEP_CHECKS = [
-    check for check in keep.KEEP_CHECKS if check not in (keep.guaranteed, keep.refused, keep.never_preempts)
-]
+# A resize cannot change the class, so a running pod that lacks a limit is not Guaranteed. Nor does it need
+# preemptionPolicy for a second call.
+_KEEP_CHECKS = [check for check in keep.KEEP_CHECKS if check not in (keep.guaranteed, keep.never_preempts)]
 
 
 def evaluate_resize(

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from qosgate.engine.changes import ResourceChange, describe
 from qosgate.engine.decision import Decision
 from qosgate.engine.reasons import Reason
-from qosgate.engine.restoring import restored_limits
+from qosgate.engine.restoring import restoring_changes
 from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU
 from qosgate.patching.edits import pod_edits
@@ -41,12 +41,8 @@ def _patch_resize(review: Review, context: Context, decision: Decision) -> Resul
     """The API server drops a change of annotations here, so the validating call cannot tell of this patch."""
     enforced = decision.mode == "enforce"
     changes = list(decision.changes if enforced else ())
-    # In any mode, since the need comes from an earlier patch.
-    if (record := read_record(review.old_pod)) and not (
-        enforced and decision.policy.rules.cpu_limit.action == "forbid"
-    ):
-        resized = decision.after if enforced else decision.before
-        changes += restored_limits(review.old_pod, resized, record.cpu_limits(), context.facts)
+    if record := read_record(review.old_pod):
+        changes += restoring_changes(review.old_pod, decision, record.cpu_limits(), context.facts, context.now)
     if not changes:
         return allow(review, context)
     answer = patched(review.request.uid, json_patch(pod_edits(review.pod, changes)))
