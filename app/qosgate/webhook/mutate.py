@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from qosgate.engine.changes import ResourceChange, describe
 from qosgate.engine.decision import Decision
 from qosgate.engine.reasons import Reason
-from qosgate.engine.restoring import restoring_changes
+from qosgate.engine.resize import restoring_changes
 from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU
 from qosgate.patching.edits import pod_edits
