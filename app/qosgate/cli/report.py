@@ -63,10 +63,16 @@ def report(
     from qosgate.usage.window import parse_duration, windows
 
     if sample:
-        times = {"--window": window != _WINDOW, "--until": until != _NOW, "--compare-to": compare_to}
-        sources = {"--prometheus": prometheus, "--namespace": namespace}
-        policies = {"--policy": policy, "--policy-configmap": policy_configmap}
-        if given := [name for name, value in (times | sources | policies).items() if value]:
+        unused = {
+            "--window": window != _WINDOW,
+            "--until": until != _NOW,
+            "--compare-to": compare_to,
+            "--prometheus": prometheus,
+            "--namespace": namespace,
+            "--policy": policy,
+            "--policy-configmap": policy_configmap,
+        }
+        if given := [name for name, value in unused.items() if value]:
             raise CommandError(f"--sample has a cluster, a policy and a week of its own. Leave out {given[0]}.")
     try:
         spans = windows(window, until, compare_to)
