@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from qosgate.cluster.kubeconfig import Access
+from qosgate.client.login import Access
 from qosgate.commands.inputs import Inputs
 from testbed.control_plane import path_of
 from testbed.processes import eventually

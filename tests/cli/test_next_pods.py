@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from qosgate.patching.trials import TRIAL_ANNOTATION
+from qosgate.patching.dry_run_mark import TRIAL_ANNOTATION
 from testbed.processes import eventually
 from testbed.webhook import BYPASS_LABEL
 from tests.builders import (

@@ -11,9 +11,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from qosgate.cluster.client import Collection, connect
-from qosgate.cluster.errors import ClusterError
-from qosgate.cluster.kubeconfig import Access
+from qosgate.client.api import Collection, connect
+from qosgate.client.errors import ClusterError
+from qosgate.client.login import Access
 from testbed.control_plane import ControlPlane, write_certificates
 from testbed.processes import Process, free_port
 from tests.mock_server import mock_server

@@ -11,7 +11,7 @@ from qosgate.preview.census import Census
 from qosgate.preview.scan import ClusterScan
 from qosgate.usage.history import History, Run
 from qosgate.usage.ownership import Ownership
-from qosgate.usage.report import Settings, Sighting, build_report
+from qosgate.usage.report import ClusterView, ReportOptions, build_report
 from qosgate.usage.sizing import Sizing
 from qosgate.usage.window import Window
 from tests.builders import NOW, container, owned_by, pod
@@ -36,7 +36,7 @@ def test_465_cores_with_a_p95_of_120_at_twice_the_peak_free_225(memory_used, nod
         history.runs["shop", ("Deployment", "api"), "app"][f"p{number}"] = run
     scan.judge(census.workloads)
     totals = build_report(
-        scan, Sighting("", pods, nodes), [history], Settings(Sizing(1, 0, timedelta(days=1)))
+        scan, ClusterView("", pods, nodes), [history], ReportOptions(Sizing(1, 0, timedelta(days=1)))
     ).capacity
     assert (totals.cpu_requested, totals.cpu_used_p95, totals.cores_freed) == (465, 120, 225)
     assert (totals.pools[0].nodes_freed, totals.pools[0].held_by) == (nodes_freed, held_by)

@@ -14,13 +14,13 @@ import pypdf
 import pytest
 
 from qosgate.output.page import report_html
-from qosgate.usage.report import Settings
+from qosgate.usage.report import ReportOptions
 from qosgate.usage.sample import sample_report
 from qosgate.usage.sizing import Sizing
 from testbed.processes import Process, eventually, free_port
 from tests.builders import container, owned_by, pod
 
-SETTINGS = Settings(Sizing(0.2, 0.2, timedelta(days=1)))
+SETTINGS = ReportOptions(Sizing(0.2, 0.2, timedelta(days=1)))
 HOSTILE = "</td><script>document.title='x'</script><img src=x>"
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 FLAGS += ["--disable-component-update", "--disable-sync"] + ["--no-sandbox"] * (os.geteuid() == 0)

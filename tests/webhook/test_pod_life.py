@@ -8,7 +8,7 @@ from copy import deepcopy
 
 import pytest
 
-from qosgate.engine.keep import OPT_OUT_ANNOTATION
+from qosgate.engine.keep_checks import OPT_OUT_ANNOTATION
 from testbed.processes import eventually
 from tests.builders import (
     ENFORCE,

@@ -25,7 +25,7 @@ def check(
     kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     as_user: options.AsUser = None,
     as_groups: options.AsGroups = None,
 ) -> None:

@@ -27,7 +27,7 @@ def explain(
     kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     as_user: options.AsUser = None,
     as_groups: options.AsGroups = None,
 ) -> None:

@@ -30,13 +30,13 @@ def fix(
     kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
     kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     as_user: options.AsUser = None,
     as_groups: options.AsGroups = None,
 ) -> None:
     """Make the webhook's changes in the files themselves. Standard input is fixed onto standard output."""
     from qosgate.commands.fix import fix
-    from qosgate.manifests.sources import STDIN
+    from qosgate.manifests.read.sources import STDIN
     from qosgate.output.fix import fix_summary, unified_diff
 
     gc.disable()  # As for check.

@@ -9,7 +9,7 @@ from qosgate.cli.terminal import Threshold, note, progress_bar
 from qosgate.commands.errors import CommandError
 
 if TYPE_CHECKING:
-    from qosgate.cluster.kubeconfig import Access
+    from qosgate.client.login import Access
     from qosgate.commands.inputs import Inputs
     from qosgate.manifests.inventory import Selection
 
@@ -25,7 +25,7 @@ UseCluster = Annotated[
     bool, typer.Option("--cluster", help="Also read quotas, LimitRanges, HPAs and labels from the cluster.")
 ]
 Kubeconfig = Annotated[str | None, typer.Option("--kubeconfig", metavar="FILE", help="By default, as for kubectl.")]
-Context = Annotated[str | None, typer.Option("--context", help="A context in the kubeconfig.")]
+KubeContext = Annotated[str | None, typer.Option("--context", help="A context in the kubeconfig.")]
 AsUser = Annotated[str | None, typer.Option("--as", metavar="USER", help="A user to impersonate.")]
 AsGroups = Annotated[list[str] | None, typer.Option("--as-group", metavar="GROUP", help="Repeatable.")]
 FailOn = Annotated[Threshold, typer.Option("--fail-on", help="Exit with 1 on this outcome or a graver one.")]
@@ -39,7 +39,7 @@ TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
 
 
 def access(kubeconfig: str | None, context: str | None, as_user: str | None, as_groups: list[str] | None) -> "Access":
-    from qosgate.cluster.kubeconfig import Access
+    from qosgate.client.login import Access
 
     return Access(kubeconfig, context, as_user, tuple(as_groups or ()))
 
@@ -60,7 +60,7 @@ def selection(
     paths: list[str], excludes: list[str] | None, values: list[str] | None, fetch: bool, flags: list[str] | None
 ) -> "Selection":
     from qosgate.manifests.inventory import Selection
-    from qosgate.manifests.kustomize.building import BuildOptions
+    from qosgate.manifests.kustomize.builder import BuildOptions
 
     return Selection(paths, excludes or (), values or (), BuildOptions(fetch, tuple(flags or ())))
 

@@ -17,7 +17,7 @@ def plan(
         Literal["text", "json", "yaml"], typer.Option("--output", "-o", help="yaml is the edited objects.")
     ] = "text",
     kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     as_user: options.AsUser = None,
     as_groups: options.AsGroups = None,
 ) -> None:

@@ -47,7 +47,7 @@ def report(
     policy_configmap: options.PolicyConfigMap = None,
     fail_on: options.FailOn = "changed",
     kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     as_user: options.AsUser = None,
     as_groups: options.AsGroups = None,
 ) -> None:
@@ -56,10 +56,10 @@ def report(
     from qosgate.output.page import report_html
     from qosgate.output.report import report_text
     from qosgate.output.report_data import report_csv, report_json
-    from qosgate.usage.prometheus import Endpoint, label_matchers
-    from qosgate.usage.report import Price, Settings
+    from qosgate.usage.report import Price, ReportOptions
     from qosgate.usage.sample import sample_report
     from qosgate.usage.sizing import Sizing
+    from qosgate.usage.sources.prometheus import Endpoint, label_matchers
     from qosgate.usage.window import parse_duration, windows
 
     if sample:
@@ -86,7 +86,9 @@ def report(
     inputs = options.inputs(
         policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
     )
-    settings = Settings(sizing, pool_label, team_label, None if core_price is None else Price(core_price, currency))
+    settings = ReportOptions(
+        sizing, pool_label, team_label, None if core_price is None else Price(core_price, currency)
+    )
     if sample:
         result = sample_report(settings)
     else:

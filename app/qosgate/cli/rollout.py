@@ -37,7 +37,7 @@ def _paced_command(step: str) -> Callable[..., None]:
         ] = 600,
         policy_configmap: options.PolicyConfigMap = None,
         kubeconfig: options.Kubeconfig = None,
-        context: options.Context = None,
+        context: options.KubeContext = None,
         as_user: options.AsUser = None,
         as_groups: options.AsGroups = None,
     ) -> None:
@@ -90,7 +90,7 @@ def status(
     output: options.TextOrJson = "text",
     policy_configmap: options.PolicyConfigMap = None,
     kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     as_user: options.AsUser = None,
     as_groups: options.AsGroups = None,
 ) -> None:

@@ -29,7 +29,7 @@ def scan(
     output: Annotated[Literal["text", "json", "report"], typer.Option("--output", "-o")] = "text",
     fail_on: options.FailOn = "changed",
     kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     as_user: options.AsUser = None,
     as_groups: options.AsGroups = None,
 ) -> None:

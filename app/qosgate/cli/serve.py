@@ -66,7 +66,7 @@ def serve(
 
     from datetime import timedelta
 
-    from qosgate.cluster.errors import ClusterError
+    from qosgate.client.errors import ClusterError
     from qosgate.server.lifecycle import SelfManagedTls, Server, ServerOptions
 
     tls: Path | SelfManagedTls = tls_dir

@@ -16,7 +16,7 @@ from qosgate.commands.errors import CommandError
 from qosgate.formats.text import printable
 
 if TYPE_CHECKING:
-    from qosgate.cluster.reading import Progress
+    from qosgate.cluster.readers import OnProgress
     from qosgate.preview.workload import Preview
 
 Threshold = Literal["denied", "changed", "warned", "kept", "never"]
@@ -66,7 +66,7 @@ def note(line: str) -> None:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator["Progress"]:
+def progress_bar(description: str) -> Iterator["OnProgress"]:
     """On standard error, and only if that is a terminal."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress

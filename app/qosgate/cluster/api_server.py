@@ -2,8 +2,8 @@
 
 import re
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
 from qosgate.cluster.probes import RESTRICTED_CONTAINER, RESTRICTED_POD
 
 _NEWEST_TESTED = 34

@@ -6,14 +6,14 @@ from typing import Any
 
 import structlog
 
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
+from qosgate.client.watch import Watch
 from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
 from qosgate.cluster.limit_ranges import LimitRangeWatch
 from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.refusals import RefusalWatch
 from qosgate.cluster.silent_refusals import FIRST_MINOR_WITHOUT, SilentRefusals
-from qosgate.cluster.watch import Watch
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.fleet import Fleet
 from qosgate.formats.text import quoted

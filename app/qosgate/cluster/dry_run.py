@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
 from qosgate.cluster.other_policies import OtherPolicies
 from qosgate.engine.decision import Decision
 from qosgate.engine.facts import Facts
@@ -20,9 +20,9 @@ from qosgate.kube.blocks import blocks_of
 from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU, Pod, from_builtins
 from qosgate.patching.documents import apply_edits, value_at
+from qosgate.patching.dry_run_mark import TRIAL_ANNOTATION
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.record import RECORD_ANNOTATION, read_record
-from qosgate.patching.trials import TRIAL_ANNOTATION
 from qosgate.preview.census import LiveWorkload
 
 Manifest = dict[str, Any]

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from qosgate.cluster.client import Client, Collection
+from qosgate.client.api import Client, Collection
 from qosgate.cluster.nodes import NODES
 from qosgate.cluster.probes import Probe, probes_in
-from qosgate.cluster.reading import read_if_allowed
+from qosgate.cluster.readers import read_if_allowed
 from qosgate.engine.fleet import Fleet
 from qosgate.kube.node import Node
 

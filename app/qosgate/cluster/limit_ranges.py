@@ -7,8 +7,8 @@ A pod that comes just after a LimitRange puts it on the list, and deleting it do
 import asyncio
 from typing import Any, NamedTuple
 
-from qosgate.cluster.client import Collection
-from qosgate.cluster.watch import Watch
+from qosgate.client.api import Collection
+from qosgate.client.watch import Watch
 from qosgate.kube.limitrange import LimitRange, LimitRangeItem, LimitRangeSpec, default_limits
 from qosgate.kube.pod import CPU, Identity
 from qosgate.kube.quantity import Quantity

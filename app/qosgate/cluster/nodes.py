@@ -3,9 +3,9 @@
 import asyncio
 from collections import Counter
 
-from qosgate.cluster.client import Collection
+from qosgate.client.api import Collection
+from qosgate.client.watch import Watch
 from qosgate.cluster.probes import Probe, probes_in
-from qosgate.cluster.watch import Watch
 from qosgate.engine.fleet import Fleet, Proof
 from qosgate.kube.node import Node
 

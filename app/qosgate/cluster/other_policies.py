@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.reading import read_if_allowed
+from qosgate.client.api import Client, Collection
+from qosgate.cluster.readers import read_if_allowed
 from qosgate.formats.text import quoted
 from qosgate.policy.matching import selects
 from qosgate.policy.schema import LabelSelector

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.reading import read_if_allowed
+from qosgate.client.api import Client, Collection
+from qosgate.cluster.readers import read_if_allowed
 from qosgate.engine.decision import Decision
 from qosgate.formats.text import printable
 from qosgate.kube.event import Event

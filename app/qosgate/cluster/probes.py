@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from qosgate.cluster.client import Collection
+from qosgate.client.api import Collection
 from qosgate.engine.fleet import Proof
 from qosgate.engine.quota_file import quota_file
 from qosgate.formats.text import quoted

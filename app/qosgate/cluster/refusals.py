@@ -5,8 +5,8 @@ from typing import Any
 
 import structlog
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.watch import Watch
+from qosgate.client.api import Client, Collection
+from qosgate.client.watch import Watch
 from qosgate.engine.refusals import note_refusal, written_time
 from qosgate.kube.event import Event
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
-from qosgate.cluster.reading import read_all
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
+from qosgate.cluster.readers import read_all
 
 _OURS = "app.kubernetes.io/managed-by=qosgate"
 

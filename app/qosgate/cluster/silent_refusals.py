@@ -10,8 +10,8 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
 from qosgate.cluster.refusals import FAILED_CREATES, RefusalWatch
 from qosgate.kube.event import Event, ObjectReference
 from qosgate.kube.pod import ApiStruct, Identity, Metadata

@@ -12,17 +12,17 @@ from qosgate.engine.facts import Constraint, Surroundings
 from qosgate.kube.priority import PriorityClass
 from qosgate.manifests.baseline import without_baseline, write_baseline
 from qosgate.manifests.inventory import Selection, Tree, open_tree
-from qosgate.manifests.items import Inventory
-from qosgate.manifests.judging import Judge
+from qosgate.manifests.judge import Judge
+from qosgate.manifests.read.items import Inventory
 from qosgate.manifests.results import CheckResult
 
 if TYPE_CHECKING:
-    from qosgate.cluster.client import Client
+    from qosgate.client.api import Client
 
 _CONSTRAINING_KINDS = ("ResourceQuota", "LimitRange", "HorizontalPodAutoscaler")
 
 
-class Hearing(NamedTuple):
+class LoadedFiles(NamedTuple):
     inventory: Inventory
     default_namespace: str
     judge_of: Callable[[Inventory], Judge]
@@ -38,7 +38,7 @@ def check(
     new_baseline: Path | None = None,
 ) -> CheckResult:
     with open_tree(selection) as tree:
-        inventory, _, judge_of, is_policy_unknown = hear(tree, inputs, use_cluster=use_cluster)
+        inventory, _, judge_of, is_policy_unknown = load_files(tree, inputs, use_cluster=use_cluster)
     previews = [each for item, each in judge_of(inventory).previews().items() if item.is_shown]
     result = CheckResult(previews, inventory.unread, unjudged=inventory.unjudged, is_policy_unknown=is_policy_unknown)
     try:
@@ -52,18 +52,18 @@ def check(
         raise CommandError(f"Cannot use the baseline {baseline}: {cause}. --write-baseline makes one.") from None
 
 
-def hear(
+def load_files(
     tree: Tree,
     inputs: Inputs,
     *,
     use_cluster: bool,
     with_bases: bool = False,
     reported: Sequence[Constraint] | None = None,
-) -> Hearing:
+) -> LoadedFiles:
     """Reads the files, and whatever they are to be judged by. `reported` stand in for the cluster's objects."""
 
     async def with_cluster(client: "Client") -> tuple[Setup, Inventory, str, list[Constraint | PriorityClass]]:
-        from qosgate.cluster.reading import read_constraints, read_priority_classes
+        from qosgate.cluster.readers import read_constraints, read_priority_classes
 
         namespace = inputs.namespace or client.default_namespace
         inventory = tree.take_inventory(namespace, with_bases=with_bases)
@@ -97,4 +97,4 @@ def hear(
             )
     for each in inventory.notes:
         inputs.note(each)
-    return Hearing(inventory, namespace, judge_of, setup.is_policy_unknown)
+    return LoadedFiles(inventory, namespace, judge_of, setup.is_policy_unknown)

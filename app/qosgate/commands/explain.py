@@ -9,14 +9,14 @@ from qosgate.commands.inputs import Inputs
 from qosgate.kube.pod import Pod
 from qosgate.kube.workloads import WORKLOAD_KINDS, Workload, names_kind
 from qosgate.manifests.inventory import Selection
+from qosgate.manifests.read.sources import STDIN, SUFFIXES
 from qosgate.manifests.results import CheckResult
-from qosgate.manifests.sources import STDIN, SUFFIXES
 from qosgate.patching.record import read_record
 from qosgate.patching.undo import as_submitted
 from qosgate.preview.census import LiveWorkload
 
 if TYPE_CHECKING:
-    from qosgate.cluster.client import Client
+    from qosgate.client.api import Client
 
 
 def explain(selection: Selection, inputs: Inputs, *, use_cluster: bool = False) -> CheckResult:
@@ -37,7 +37,7 @@ def _is_wanted(workload: Workload, wanted: str) -> bool:
 
 async def _from_cluster(client: "Client", inputs: Inputs, wanted: str) -> CheckResult:
     """A workload as `scan` judges it, or else one pod as it was before any patch."""
-    from qosgate.cluster.reading import read_workload
+    from qosgate.cluster.readers import read_workload
     from qosgate.commands.scan import add_what_was_told, take_census
 
     namespace, (kind, _, name) = inputs.namespace or client.default_namespace, wanted.rpartition("/")

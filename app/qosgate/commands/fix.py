@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from qosgate.commands.check import Hearing, hear
+from qosgate.commands.check import LoadedFiles, load_files
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs
 from qosgate.formats.yaml import decode
 from qosgate.kube.pod import json_decoder
-from qosgate.manifests.editing import Wish
-from qosgate.manifests.fixing import Fixed, fulfil
+from qosgate.manifests.edit.rewriter import Fixed, apply_rewrites
+from qosgate.manifests.edit.sizes import Resizer, SizeReport
+from qosgate.manifests.edit.texts import Rewrite
+from qosgate.manifests.edit.writer import WriteError, replace_together
 from qosgate.manifests.inventory import Selection, Tree, open_tree
-from qosgate.manifests.items import Item
+from qosgate.manifests.read.items import Item
+from qosgate.manifests.read.sources import STDIN, Source, Unread, real_path
 from qosgate.manifests.results import FixResult
-from qosgate.manifests.sizes import Resizer, SizeReport
-from qosgate.manifests.sources import STDIN, Source, Unread, real_path
-from qosgate.manifests.writing import WriteError, replace_together
 
 
 def fix(
@@ -36,7 +36,7 @@ def fix(
         with open_tree(selection) as tree:
             fixer = _Fixer(
                 tree,
-                hear(
+                load_files(
                     tree,
                     inputs,
                     use_cluster=use_cluster,
@@ -76,52 +76,56 @@ def _read_report(path: Path) -> SizeReport:
 class _Fixer:
     """Each step starts from the texts that the one before has left."""
 
-    def __init__(self, tree: Tree, hearing: Hearing, is_written: bool) -> None:
-        self._tree, self._hearing = tree, hearing
-        self._inventory, self._is_stale = hearing.inventory, False
+    def __init__(self, tree: Tree, loaded: LoadedFiles, is_written: bool) -> None:
+        self._tree, self._loaded = tree, loaded
+        self._inventory, self._is_stale = loaded.inventory, False
         self._originals: dict[str, Source] = {}
-        self.result = FixResult([], hearing.inventory.unread, is_written)
+        self.result = FixResult([], loaded.inventory.unread, is_written)
         if STDIN in tree.named and isinstance(source := tree.reader.read(STDIN), Source):
             self._originals[STDIN], self.result.texts[source] = source, source.text
 
     def unblock(self) -> None:
-        wishes, left = self._hearing.judge_of(self._inventory).loosening_wishes()
-        left |= self._fulfil(wishes)
+        rewrites, left = self._loaded.judge_of(self._inventory).constraint_rewrites()
+        left |= self._apply(rewrites)
         others = [
             (False, item.location, f"{item.identity.kind} {item.identity.name}: {left[item]}")
             if item in left
-            else (True, item.location, wishes[item].words)
-            for item in {**wishes, **left}
+            else (True, item.location, rewrites[item].words)
+            for item in {**rewrites, **left}
             if item.is_shown or item in left
         ]
         self.result.others += dict.fromkeys(others)
 
     def resize(self, report: SizeReport) -> None:
-        judge = self._hearing.judge_of(self._inventory)
+        judge = self._loaded.judge_of(self._inventory)
         resizings = list(Resizer(report, judge).resizings())
         while True:
-            wishes = judge.with_bases({item: wish for each in resizings for item, wish in each.wishes.items()})
-            fixed = fulfil(self._tree, self._inventory, wishes)
-            if not (failed := [each for each in resizings if not fixed.left.keys().isdisjoint(each.wishes)]):
+            rewrites = judge.with_bases(
+                {item: rewrite for each in resizings for item, rewrite in each.rewrites.items()}
+            )
+            fixed = apply_rewrites(self._tree, self._inventory, rewrites)
+            if not (failed := [each for each in resizings if not fixed.left.keys().isdisjoint(each.rewrites)]):
                 break
             # A request must not move without its autoscaler's target, so the rest are tried again without both.
             for each in failed:
-                each.left = f"{each.item.value}: {next(fixed.left[item] for item in each.wishes if item in fixed.left)}"
-                each.wishes = {}
+                each.left = (
+                    f"{each.item.value}: {next(fixed.left[item] for item in each.rewrites if item in fixed.left)}"
+                )
+                each.rewrites = {}
         self._adopt(fixed)
         self.result.others = [(not each.left, each.item.location, each.left or each.words) for each in resizings]
         self.result.is_about_sizes = True
 
     def fix_workloads(self) -> None:
         self._refresh()
-        judge, result = self._hearing.judge_of(self._inventory), self.result
+        judge, result = self._loaded.judge_of(self._inventory), self.result
         previews = judge.previews(for_file=True)
-        wishes, left = judge.pod_wishes(previews)
-        left |= self._fulfil(wishes)
+        rewrites, left = judge.pod_rewrites(previews)
+        left |= self._apply(rewrites)
         shown = {item: each for item, each in previews.items() if item.is_shown}
         result.previews, result.unjudged = list(shown.values()), self._inventory.unjudged
         result.left = [(each, left[item]) for item, each in shown.items() if item in left]
-        result.fixed = [each for item, each in shown.items() if item in wishes and item not in left]
+        result.fixed = [each for item, each in shown.items() if item in rewrites and item not in left]
 
     def write(self, written: list[Source], *, all_together: bool) -> None:
         """Files that builds use go together, since an overlay's edit is right only with its base's."""
@@ -142,8 +146,8 @@ class _Fixer:
                 ]
                 result.others = [each for each in result.others if not is_built]
 
-    def _fulfil(self, wishes: Mapping[Item, Wish]) -> dict[Item, str]:
-        return self._adopt(fulfil(self._tree, self._inventory, wishes))
+    def _apply(self, rewrites: Mapping[Item, Rewrite]) -> dict[Item, str]:
+        return self._adopt(apply_rewrites(self._tree, self._inventory, rewrites))
 
     def _adopt(self, fixed: Fixed) -> dict[Item, str]:
         for source, text in fixed.texts.items():
@@ -154,5 +158,5 @@ class _Fixer:
 
     def _refresh(self) -> None:
         if self._is_stale:
-            self._inventory = self._tree.take_inventory(self._hearing.default_namespace, with_bases=True)
+            self._inventory = self._tree.take_inventory(self._loaded.default_namespace, with_bases=True)
             self._is_stale = False

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from qosgate.cluster.kubeconfig import Access
+from qosgate.client.login import Access
 from qosgate.commands.errors import CommandError
 from qosgate.commands.policies import read_policy, stored_policy
 from qosgate.engine.facts import Surroundings
@@ -16,8 +16,8 @@ from qosgate.policy.matching import Policy
 
 # The cluster's client takes longer to import than most files take to check, so it is imported where it is used.
 if TYPE_CHECKING:
-    from qosgate.cluster.client import Client
-    from qosgate.cluster.reading import Progress
+    from qosgate.client.api import Client
+    from qosgate.cluster.readers import OnProgress
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class Inputs:
     namespace: str | None = None
     access: Access = field(default_factory=Access)
     note: Callable[[str], None] = lambda _: None
-    progress: Callable[[str], AbstractContextManager["Progress"]] = lambda _: nullcontext(lambda *_: None)
+    progress: Callable[[str], AbstractContextManager["OnProgress"]] = lambda _: nullcontext(lambda *_: None)
 
     @property
     def policy_options(self) -> list[str]:
@@ -61,8 +61,8 @@ class Inputs:
         return [f"{name}={value}" for name, value in options if value]
 
     def in_cluster(self, work: Callable[["Client"], Awaitable[T]]) -> T:
-        from qosgate.cluster.client import connect
-        from qosgate.cluster.errors import ClusterError
+        from qosgate.client.api import connect
+        from qosgate.client.errors import ClusterError
 
         # Not the task's result, since asyncio.run takes the repr of that, which for a large scan is hundreds of MiB.
         results: list[T] = []
@@ -83,7 +83,7 @@ class Inputs:
         """The policy is the one that was named, or else the installed one, or else the default."""
         from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
         from qosgate.cluster.installation import find_installation, read_fleet
-        from qosgate.cluster.reading import read_refusals
+        from qosgate.cluster.readers import read_refusals
 
         if self.policy_file and self.policy_configmap:
             raise CommandError("Pass either --policy or --policy-configmap, not both.")
@@ -104,8 +104,8 @@ class Inputs:
         return Setup(policy.excluding(configmap[0]) if configmap else policy, configmap, is_unknown, surroundings)
 
     async def _policy(self, client: "Client", configmap: tuple[str, str] | None) -> Policy | None:
-        from qosgate.cluster.client import Collection
-        from qosgate.cluster.errors import ClusterError
+        from qosgate.client.api import Collection
+        from qosgate.client.errors import ClusterError
 
         if self.policy_file or configmap is None:
             return read_policy(self.policy_file) if self.policy_file else None

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import choose_namespace, take_census, try_patches
 from qosgate.kube.pod import LAST_APPLIED_ANNOTATION

@@ -4,20 +4,20 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 
-from qosgate.cluster.client import Client
-from qosgate.cluster.errors import ClusterError
+from qosgate.client.api import Client
+from qosgate.client.errors import ClusterError
 from qosgate.cluster.monitoring import likely_stores, proxy_path, read_scaled_objects, read_vertical_scalers
 from qosgate.cluster.nodes import NODES
-from qosgate.cluster.reading import read_all
+from qosgate.cluster.readers import read_all
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import choose_namespace, take_census
 from qosgate.kube.node import Node
 from qosgate.preview.scan import ClusterScan
-from qosgate.usage.fetching import CPU_METRIC, Residents, fetch_history
 from qosgate.usage.history import History
-from qosgate.usage.prometheus import Endpoint, Prometheus, QueryError, Reply, UnreachableError, open_prometheus
-from qosgate.usage.report import Report, Settings, Sighting, build_report
+from qosgate.usage.report import ClusterView, Report, ReportOptions, build_report
+from qosgate.usage.sources.prometheus import Endpoint, Prometheus, QueryError, Reply, UnreachableError, open_prometheus
+from qosgate.usage.sources.queries import CPU_METRIC, NamespacePods, fetch_history
 from qosgate.usage.window import Window
 
 _TRIAL_SECONDS = 10
@@ -27,29 +27,25 @@ def report(
     inputs: Inputs,
     endpoint: Endpoint | None,
     windows: Sequence[Window],
-    settings: Settings,
+    settings: ReportOptions,
     *,
     all_namespaces: bool = False,
 ) -> Report:
     async def work(client: Client) -> Report:
-        sighting, namespace = (
-            Sighting(client.context or "this cluster"),
+        view, namespace = (
+            ClusterView(client.context or "this cluster"),
             choose_namespace(client, inputs, all_namespaces),
         )
         setup = await inputs.setup(client, [namespace])
-        scanned, workloads = await take_census(
-            client, inputs, setup, namespace, lambda *pair: sighting.pods.append(pair)
-        )
+        scanned, workloads = await take_census(client, inputs, setup, namespace, lambda *pair: view.pods.append(pair))
         scanned.judge(workloads)
         # Whether a node can go depends on every namespace's pods.
-        sighting.nodes = await _nodes(client, inputs) if all_namespaces else []
-        histories = (
-            await _histories(client, inputs, endpoint, windows, _residents(scanned, sighting)) if endpoint else []
-        )
+        view.nodes = await _nodes(client, inputs) if all_namespaces else []
+        histories = await _histories(client, inputs, endpoint, windows, _residents(scanned, view)) if endpoint else []
         if histories:
-            sighting.scaled_objects = await read_scaled_objects(client, namespace)
-            sighting.vertical_scalers = await read_vertical_scalers(client, namespace)
-        return build_report(scanned, sighting, histories, settings)
+            view.scaled_objects = await read_scaled_objects(client, namespace)
+            view.vertical_scalers = await read_vertical_scalers(client, namespace)
+        return build_report(scanned, view, histories, settings)
 
     return inputs.in_cluster(work)
 
@@ -62,12 +58,12 @@ async def _nodes(client: Client, inputs: Inputs) -> list[Node]:
         return []
 
 
-def _residents(scan: ClusterScan, sighting: Sighting) -> dict[str, Residents]:
+def _residents(scan: ClusterScan, view: ClusterView) -> dict[str, NamespacePods]:
     running: dict[str, dict[str, tuple[str, str]]] = {}
-    for workload, pod in sighting.pods:
+    for workload, pod in view.pods:
         running.setdefault(workload.namespace, {})[pod.metadata.name] = workload.kind, workload.name
     return {
-        name: Residents(
+        name: NamespacePods(
             {(row.live.workload.kind, row.live.workload.name) for row in totals.rows}, running.get(name, {})
         )
         for name, totals in scan.namespaces.items()
@@ -75,7 +71,11 @@ def _residents(scan: ClusterScan, sighting: Sighting) -> dict[str, Residents]:
 
 
 async def _histories(
-    client: Client, inputs: Inputs, endpoint: Endpoint, windows: Sequence[Window], namespaces: Mapping[str, Residents]
+    client: Client,
+    inputs: Inputs,
+    endpoint: Endpoint,
+    windows: Sequence[Window],
+    namespaces: Mapping[str, NamespacePods],
 ) -> list[History]:
     address = endpoint.url or endpoint.service or await _find_store(client, inputs, windows[0])
     if address is None:

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from qosgate.cluster.client import Client
+from qosgate.client.api import Client
 from qosgate.cluster.dry_run import try_patch
 from qosgate.cluster.other_policies import OtherPolicies
 from qosgate.cluster.pod_events import read_pod_events
-from qosgate.cluster.reading import read_constraints, read_controllers, read_priority_classes, running_pods
+from qosgate.cluster.readers import read_constraints, read_controllers, read_priority_classes, running_pods
 from qosgate.cluster.reports import publish_reports
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup

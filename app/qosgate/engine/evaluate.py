@@ -5,16 +5,16 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from qosgate.engine import keep
-from qosgate.engine.adding import add_values
+from qosgate.engine import keep_checks as keep
+from qosgate.engine.additions import add_values
 from qosgate.engine.decision import Decision
 from qosgate.engine.draft import Draft
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding
+from qosgate.engine.limits import remove_limits
 from qosgate.engine.pins import PinPlanner, mend_mounts, misspelt_runtimes
 from qosgate.engine.reasons import Reason
 from qosgate.engine.reinvocation import Limits, limits_behind_mounts, relative_to, with_authors_limits
-from qosgate.engine.removing import remove_limits
 from qosgate.engine.rules import PROPOSING
 from qosgate.engine.violations import broken_rules
 from qosgate.kube.blocks import Block, blocks_of

@@ -9,7 +9,7 @@ import msgspec
 from qosgate.engine.changes import EnvChange, MountChange, Pin
 from qosgate.engine.draft import Draft
 from qosgate.engine.findings import Finding, finding
-from qosgate.engine.mounting import against_container, against_pod, cgroup_of_nodes
+from qosgate.engine.mount_checks import against_container, against_pod, cgroup_of_nodes
 from qosgate.engine.quota_file import Cgroup, QuotaFile, mounted_file, quota_file
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.variables import RUNTIME_VARIABLES, literal, pin_runtime
@@ -26,7 +26,7 @@ RUNTIME_ANNOTATION = "qosgate.io/runtime"
 _RUNTIMES: dict[str, Runtime] = {runtime: runtime for runtime in get_args(Runtime)}
 
 
-class Plan(msgspec.Struct, gc=False):
+class PinPlan(msgspec.Struct, gc=False):
     pins: list[Pin]
     reasons: list[Explanation]
     """Why the limit has to stay instead."""
@@ -39,8 +39,8 @@ class PinPlanner:
         self._cgroup = against_pod(draft) or cgroup_of_nodes(draft)
         self._volume_readers = volumes_reading_limits(draft.pod.spec)
 
-    def plan(self, block: Block, limit: Quantity) -> Plan:
-        plan = Plan([], [])
+    def plan(self, block: Block, limit: Quantity) -> PinPlan:
+        plan = PinPlan([], [])
         if (container := block.container) is None:
             return plan
         if (volume := self._volume_readers.get(container.name)) is not None:
@@ -76,7 +76,7 @@ class PinPlanner:
                 return each.name
         return None
 
-    def _cgroup_to_mount(self, plan: Plan, block: Block, container: Container, limit: Quantity) -> Cgroup | None:
+    def _cgroup_to_mount(self, plan: PinPlan, block: Block, container: Container, limit: Quantity) -> Cgroup | None:
         """Where there is to be no mount, adds to the plan what takes its place."""
         draft, runtime = self._draft, self._named_runtime(container)
         is_exempt = draft.policy.exemption("runtimes", block) is not None

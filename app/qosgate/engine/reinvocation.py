@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from qosgate.engine import keep
+from qosgate.engine import keep_checks as keep
 from qosgate.engine.changes import ResourceChange, is_removal
 from qosgate.engine.decision import Decision
 from qosgate.engine.quota_file import mounted_file

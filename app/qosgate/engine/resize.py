@@ -10,18 +10,18 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from qosgate.engine import keep
+from qosgate.engine import keep_checks as keep
 from qosgate.engine.changes import ResourceChange
 from qosgate.engine.decision import Decision
 from qosgate.engine.draft import Draft
 from qosgate.engine.evaluate import why_skipped
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding
-from qosgate.engine.pins import Plan
+from qosgate.engine.limits import remove_limits
+from qosgate.engine.pins import PinPlan
 from qosgate.engine.quota_file import mounted_file
 from qosgate.engine.reasons import Reason
 from qosgate.engine.reinvocation import Limits, limit_to_put_back
-from qosgate.engine.removing import remove_limits
 from qosgate.engine.rules.results import Proposal
 from qosgate.engine.violations import made_worse
 from qosgate.kube.blocks import Block, blocks_of, with_values
@@ -60,7 +60,7 @@ def evaluate_resize(
     ]
     if unwanted:
         proposal = Proposal("action", "limits", CPU, dict.fromkeys(unwanted))
-        remove_limits(draft, proposal, _KEEP_CHECKS, lambda *_: Plan([], []))
+        remove_limits(draft, proposal, _KEEP_CHECKS, lambda *_: PinPlan([], []))
         draft.changes = [
             replace(change, limit_range=refilled[change.block.name].metadata.name)
             if change.block.name in refilled

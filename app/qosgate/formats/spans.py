@@ -28,17 +28,17 @@ class Span:
     def entry(self, key: str | int) -> "Entry | None":
         """The entry that counts: the last, be it written here or merged in."""
         if isinstance(key, int):
-            return Entry(self, self.children[key], self.children[key])
+            return SpanEntry(self, self.children[key], self.children[key])
         for name, value in reversed(list(zip(self.children[::2], self.children[1::2], strict=True))):
             if name.value == key:
-                return Entry(self, name, value)
+                return SpanEntry(self, name, value)
             if name.value == "<<":
                 for source in value.target.children if value.target.kind == "sequence" else [value]:
                     if found := source.target.entry(key):
                         return found
         return None
 
-    def entries_along(self, path: Path) -> list["Entry"]:
+    def entries_along(self, path: Path) -> list["SpanEntry"]:
         """As far along the path as it is written."""
         entries, span = [], self
         for step in path:
@@ -55,7 +55,7 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SpanEntry:
     parent: Span
     key: Span
     value: Span

@@ -11,9 +11,9 @@ import msgspec
 
 from qosgate.formats.text import printable
 from qosgate.formats.yaml import decode
-from qosgate.manifests.limits import Unjudged
+from qosgate.manifests.read.limits import Unjudged
+from qosgate.manifests.read.sources import STDIN
 from qosgate.manifests.results import CheckResult
-from qosgate.manifests.sources import STDIN
 from qosgate.preview.workload import Preview
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from qosgate.manifests.files import read_file
-from qosgate.manifests.helm import chart_of, read_chart
-from qosgate.manifests.items import Inventory
-from qosgate.manifests.kustomize.building import BuildOptions, Workshop
+from qosgate.manifests.kustomize.builder import Builder, BuildOptions
 from qosgate.manifests.kustomize.layout import Layout
-from qosgate.manifests.kustomize.reading import read_kustomizations
-from qosgate.manifests.sources import STDIN, Reader, Unread, real_path
-from qosgate.manifests.walking import files_behind
+from qosgate.manifests.kustomize.reader import read_kustomizations
+from qosgate.manifests.read.files import read_file
+from qosgate.manifests.read.helm import chart_of, read_chart
+from qosgate.manifests.read.items import Inventory
+from qosgate.manifests.read.paths import files_behind
+from qosgate.manifests.read.sources import STDIN, Reader, Unread, real_path
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Selection:
 
 
 class Tree:
-    def __init__(self, selection: Selection, workshop: Workshop) -> None:
+    def __init__(self, selection: Selection, builder: Builder) -> None:
         self.selection = selection
-        self.workshop = workshop
+        self.builder = builder
         self.reader = Reader()
         self._files = list(files_behind(selection.paths, selection.excludes))
         self.named = {real_path(each): each for each in self._files if isinstance(each, str)}
@@ -52,7 +52,7 @@ class Tree:
                 read_file(inventory, file, default_namespace)
             elif real_path(file) in loose and real_path(file) not in used:
                 read_file(inventory, self.reader.read(file), default_namespace)
-        read_kustomizations(inventory, self.layout, self.workshop, default_namespace, with_bases=with_bases)
+        read_kustomizations(inventory, self.layout, self.builder, default_namespace, with_bases=with_bases)
         for chart, files in charts.items():
             read_chart(inventory, self.reader, chart, files, self.selection.values, default_namespace)
         inventory.unjudged = list(dict.fromkeys(inventory.unjudged))
@@ -62,5 +62,5 @@ class Tree:
 
 @contextmanager
 def open_tree(selection: Selection) -> Iterator[Tree]:
-    with Workshop(selection.build) as workshop:
-        yield Tree(selection, workshop)
+    with Builder(selection.build) as builder:
+        yield Tree(selection, builder)

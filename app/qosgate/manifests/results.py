@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from qosgate.engine.findings import Finding
 from qosgate.kube.workloads import Workload
-from qosgate.manifests.limits import Unjudged
-from qosgate.manifests.sources import Location, Source, Unread
+from qosgate.manifests.read.limits import Unjudged
+from qosgate.manifests.read.sources import Location, Source, Unread
 from qosgate.preview.workload import Preview
 
 _RESOURCES = ("cpu", "memory")

@@ -6,9 +6,9 @@ from typing import Any
 from qosgate.engine.findings import Finding
 from qosgate.formats.text import printable
 from qosgate.kube.workloads import Workload
-from qosgate.manifests.limits import Unjudged
+from qosgate.manifests.read.limits import Unjudged
+from qosgate.manifests.read.sources import Location, Unread
 from qosgate.manifests.results import CheckResult, location_of
-from qosgate.manifests.sources import Location, Unread
 from qosgate.output.terminal import bold, count, finding_line, qos_change, table
 from qosgate.preview.workload import GRAVEST_FIRST, Preview
 

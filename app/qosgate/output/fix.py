@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from qosgate.formats.text import printable
+from qosgate.manifests.read.sources import Source
 from qosgate.manifests.results import FixResult
-from qosgate.manifests.sources import Source
 from qosgate.output.check import unjudged_line, unread_line
 from qosgate.output.terminal import count
 from qosgate.preview.workload import Preview

@@ -10,7 +10,14 @@ from qosgate.output.check import workload_json
 from qosgate.output.terminal import Page, bold, command_line, count, finding_line
 from qosgate.preview.plan import plan_namespaces
 from qosgate.preview.restarts import why_left
-from qosgate.preview.scan import ClusterScan, Difference, LimitCount, NamespaceTotals, ScannedWorkload, by_workload
+from qosgate.preview.scan import (
+    ClusterScan,
+    LimitCount,
+    NamespaceTotals,
+    PolicyDifference,
+    ScannedWorkload,
+    by_workload,
+)
 
 UNIT_NOTE = "A limit is counted for each container of each pod, and a workload with no pod counts as one."
 
@@ -94,7 +101,7 @@ def scan_json(scan: ClusterScan) -> dict[str, Any]:
     }
 
 
-def _difference_json(difference: Difference | None) -> dict[str, Any] | None:
+def _difference_json(difference: PolicyDifference | None) -> dict[str, Any] | None:
     if difference is None:
         return None
     lost, gained = ([each.as_json() for each in findings] for findings in (difference.lost, difference.gained))

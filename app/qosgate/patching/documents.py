@@ -4,18 +4,18 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Literal
 
-Path = tuple[str | int, ...]
-Edit = tuple[Literal["add", "replace", "remove"], Path, Any]
+JsonPath = tuple[str | int, ...]
+Edit = tuple[Literal["add", "replace", "remove"], JsonPath, Any]
 """As in JSON Patch."""
 
 
-def value_at(document: Any, path: Path) -> Any:
+def value_at(document: Any, path: JsonPath) -> Any:
     for step in path:
         document = document[step]
     return document
 
 
-def found_at(document: Any, path: Path) -> Any:
+def found_at(document: Any, path: JsonPath) -> Any:
     """None where the path leads nowhere."""
     try:
         return value_at(document, path)

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping
 
 from qosgate.engine.changes import Change, EnvChange, MountChange, ResourceChange
 from qosgate.kube.pod import Pod
-from qosgate.patching.documents import Edit, Path
+from qosgate.patching.documents import Edit, JsonPath
 from qosgate.patching.mounts import annotation_changes, mount_edits
 
 
 def pod_edits(pod: Pod, changes: Iterable[Change], more_annotations: Mapping[str, str] | None = None) -> list[Edit]:
     """Narrow edits that apply in order. A missing parent is created along with its first child."""
     edits: list[Edit] = []
-    created: set[Path] = set()
+    created: set[JsonPath] = set()
     mounts = []
     for change in changes:
         if isinstance(change, ResourceChange):
@@ -48,7 +48,7 @@ def _is_written(change: ResourceChange) -> bool:
     return change.resource in getattr(change.block.written, change.section, ())
 
 
-def _resource_edit(change: ResourceChange, created: set[Path]) -> Edit:
+def _resource_edit(change: ResourceChange, created: set[JsonPath]) -> Edit:
     block, section = change.block, change.section
     path = "spec", *block.path, "resources"
     if change.new is None:
@@ -62,7 +62,7 @@ def _resource_edit(change: ResourceChange, created: set[Path]) -> Edit:
     return "add", (*path, section, change.resource), change.new.text
 
 
-def _env_edit(change: EnvChange, created: set[Path]) -> Edit:
+def _env_edit(change: EnvChange, created: set[JsonPath]) -> Edit:
     block, entry = change.block, {"name": change.name, "value": change.value}
     path = "spec", *block.path, "env"
     if change.index is None:
@@ -74,7 +74,7 @@ def _env_edit(change: EnvChange, created: set[Path]) -> Edit:
     return "add", (*path, change.index, "value"), change.value
 
 
-def _is_first(created: set[Path], path: Path) -> bool:
+def _is_first(created: set[JsonPath], path: JsonPath) -> bool:
     is_first = path not in created
     created.add(path)
     return is_first

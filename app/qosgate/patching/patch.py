@@ -15,23 +15,23 @@ from qosgate.kube.pod import Pod, has_room_for_annotations
 from qosgate.kube.quantity import Quantity
 from qosgate.memo import Memo
 from qosgate.patching.copies import refreshed_variables
-from qosgate.patching.documents import Edit, Path
+from qosgate.patching.documents import Edit, JsonPath
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.record import RECORD_ANNOTATION, Record, read_record
-from qosgate.patching.waiting import edit_for_a_second_call
+from qosgate.patching.second_call import edit_for_a_second_call
 
-Patch = list[dict[str, Any]]
+JsonPatch = list[dict[str, Any]]
 
 # Even an annotation could get such a pod refused, or recreated.
 _UNTOUCHED = (Reason.REFUSED, Reason.OWNER, Reason.CLUSTER_UNKNOWN, Reason.CONFLICT)
-_POINTERS = Memo[Path, str](
+_POINTERS = Memo[JsonPath, str](
     lambda path: "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 )
 
 
 def creation_patch(
-    pod: Pod, decision: Decision, authors_claims: Sequence[Path] = (), defaults: Collection[Quantity | None] = ()
-) -> Patch:
+    pod: Pod, decision: Decision, authors_claims: Sequence[JsonPath] = (), defaults: Collection[Quantity | None] = ()
+) -> JsonPatch:
     """`authors_claims` are the parts of `managedFields` which show that the pod's record was submitted with it.
 
     `defaults` are the CPU limits that LimitRanges fill in.
@@ -74,11 +74,11 @@ def _reasons_to_record(decision: Decision) -> dict[str, list[str]]:
     return reasons
 
 
-def pointer_to(path: Path) -> str:
+def pointer_to(path: JsonPath) -> str:
     return _POINTERS[path]
 
 
-def json_patch(edits: Iterable[Edit]) -> Patch:
+def json_patch(edits: Iterable[Edit]) -> JsonPatch:
     return [
         {"op": op, "path": _POINTERS[path]} if op == "remove" else {"op": op, "path": _POINTERS[path], "value": value}
         for op, path, value in edits

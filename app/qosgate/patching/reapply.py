@@ -11,15 +11,15 @@ from qosgate.engine.changes import ResourceChange
 from qosgate.engine.quota_file import VOLUME
 from qosgate.kube.blocks import Block, blocks_of
 from qosgate.kube.pod import Container, EnvVar, Pod, has_room_for_annotations
-from qosgate.patching.documents import Edit, Path, value_at
+from qosgate.patching.documents import Edit, JsonPath, value_at
 from qosgate.patching.edits import annotation_edits, pod_edits
 from qosgate.patching.mounts import files_after
-from qosgate.patching.patch import Patch, json_patch
+from qosgate.patching.patch import JsonPatch, json_patch
 from qosgate.patching.record import RECORD_ANNOTATION, BlockRecord, Record, read_record
 from qosgate.patching.undo import old_env
 
 
-def reapply_patch(submitted: Pod, running: Pod, submitted_spec: Any, running_spec: Any) -> Patch:
+def reapply_patch(submitted: Pod, running: Pod, submitted_spec: Any, running_spec: Any) -> JsonPatch:
     """The two specs are the pods' whole JSON, with the fields that `Pod` skips."""
     # Without its annotation, a container's quota file would be empty at its next start.
     keys = [file.annotation for file in files_after(running.spec, ()).values()]
@@ -52,7 +52,7 @@ def _spec_edits(submitted: Pod, running: Pod, submitted_spec: Any, running_spec:
     return pod_edits(submitted, changes) + edits
 
 
-def _restored_list(asked: Any, held: Any, parent: Path, key: str, ours: set[str]) -> Iterator[Edit]:
+def _restored_list(asked: Any, held: Any, parent: JsonPath, key: str, ours: set[str]) -> Iterator[Edit]:
     """The running pod's list, if the two differ only in the entries with our names."""
     lists = asked.get(key) or [], held.get(key) or []
     others = [[entry for entry in each if entry.get("name") not in ours] for each in lists]

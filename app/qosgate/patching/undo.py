@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from qosgate.engine.changes import EnvChange, MountChange, Pin
 from qosgate.engine.decision import Decision
-from qosgate.engine.hindsight import with_earlier_changes
 from qosgate.engine.quota_file import VOLUME, file_named, mounted_file
+from qosgate.engine.recorded_changes import with_earlier_changes
 from qosgate.kube.blocks import Block
 from qosgate.kube.pod import Container, EnvVar, Pod, Resources, ValueSource, VolumeMount
 from qosgate.patching.record import BlockRecord, Record

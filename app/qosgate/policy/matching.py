@@ -21,7 +21,7 @@ from qosgate.memo import Memo
 from qosgate.policy.schema import Exemption, LabelSelector, Match, Override, PolicyDocument, RuleName, Runtime
 from qosgate.policy.settings import contradictions, with_overrides
 
-Entry = TypeVar("Entry", Override, Exemption)
+Matcher = TypeVar("Matcher", Override, Exemption)
 _Labels = tuple[tuple[str, str], ...]
 _Indexes = tuple[int, ...]
 _Subject = tuple[str, _Labels, _Labels, str, date]
@@ -144,7 +144,7 @@ def _longest_literal(glob: str) -> str:
     return "" if "[" in glob else max(re.split(r"[*?]", glob), key=len)
 
 
-def _named(key: str, entries: list[Entry]) -> list[Entry]:
+def _named(key: str, entries: list[Matcher]) -> list[Matcher]:
     return [
         entry if entry.name else entry.model_copy(update={"name": f"{key}[{index}]"})
         for index, entry in enumerate(entries)

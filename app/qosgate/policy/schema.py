@@ -92,7 +92,7 @@ NameGlob = Annotated[str, *_text(r"[-a-z0-9*?!\[\]]+", "a lower-case name or a g
 GroupKind = Annotated[str, *_text(GROUP_KIND_PATTERN, "Kind.group, such as Cluster.postgresql.cnpg.io")]
 
 
-class Section(BaseModel):
+class PolicyModel(BaseModel):
     nulls_kept: ClassVar[frozenset[str]] = frozenset()
     nulls_refused: ClassVar[frozenset[str]] = frozenset()
     model_config = ConfigDict(
@@ -111,26 +111,26 @@ class Section(BaseModel):
         return {key: value for key, value in data.items() if key not in empty - cls.nulls_kept}
 
 
-class DefaultRequests(Section):
+class DefaultRequests(PolicyModel):
     cpu: Cpu | None = None
     memory: Memory | None = None
 
 
-class RequestsRule(Section):
+class RequestsRule(PolicyModel):
     missing: Literal["ignore", "warn", "deny"] = "warn"
     """What to do about a container with no CPU or memory request, even after defaulting."""
     defaults: DefaultRequests = DefaultRequests()
     """Requests to add, per resource, where there is neither request nor limit."""
 
 
-class MemoryLimitRule(Section):
+class MemoryLimitRule(PolicyModel):
     missing: Literal["ignore", "warn", "deny", "fromRequest"] = "warn"
     """What to do about a container with no memory limit."""
     equals_request: Literal["ignore", "warn", "deny", "raiseRequest"] = "ignore"
     """What to do where the memory request is below the limit."""
 
 
-class CpuLimitRule(Section):
+class CpuLimitRule(PolicyModel):
     action: Literal["ignore", "remove", "forbid", "require"] = "remove"
     """`remove` patches and never denies. `forbid` and `require` deny and never patch."""
     guaranteed: Literal["keep", "removeFractional", "remove"] = "keep"
@@ -145,13 +145,13 @@ class CpuLimitRule(Section):
     """How long a workload's pods are left alone after one was refused. Six times that for Jobs and bare pods."""
 
 
-class ImageRuntime(Section):
+class ImageRuntime(PolicyModel):
     image: str
     """A glob over the image as the pod spells it, tag included."""
     runtime: Runtime
 
 
-class RuntimesRule(Section):
+class RuntimesRule(PolicyModel):
     pin: bool = True
     """Show a container its old CPU quota, in the patch that removes its limit."""
     cgroup: Literal["auto", "v2", "v1"] = "auto"
@@ -166,21 +166,21 @@ class RuntimesRule(Section):
     """What to do where a named runtime's new variable could hide one from envFrom."""
 
 
-class CpuBounds(Section):
+class CpuBounds(PolicyModel):
     min_request: Cpu | None = None
     max_request: Cpu | None = None
     max_limit: Cpu | None = None
     max_ratio: Ratio | None = None
 
 
-class MemoryBounds(Section):
+class MemoryBounds(PolicyModel):
     min_request: Memory | None = None
     max_request: Memory | None = None
     max_limit: Memory | None = None
     max_ratio: Ratio | None = None
 
 
-class BoundsRule(Section):
+class BoundsRule(PolicyModel):
     action: Literal["warn", "deny"] = "deny"
     """What to do about a value outside its bounds."""
     cpu: CpuBounds = CpuBounds()
@@ -190,13 +190,13 @@ class BoundsRule(Section):
         return ("cpu", self.cpu), ("memory", self.memory)
 
 
-class QosRule(Section):
+class QosRule(PolicyModel):
     action: Literal["warn", "deny"] = "deny"
     """What to do about a pod whose class is not allowed."""
     allowed: list[QosClass] = Field(default=["Guaranteed", "Burstable", "BestEffort"], min_length=1)
 
 
-class Rules(Section):
+class Rules(PolicyModel):
     """The rules make their changes in this order, and then each checks the result."""
 
     requests: RequestsRule = RequestsRule()
@@ -207,7 +207,7 @@ class Rules(Section):
     qos: QosRule = QosRule()
 
 
-class Requirement(Section):
+class Requirement(PolicyModel):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: list[str] = []
@@ -219,14 +219,14 @@ class Requirement(Section):
         return self
 
 
-class LabelSelector(Section):
+class LabelSelector(PolicyModel):
     nulls_refused = frozenset(["matchLabels", "matchExpressions"])
 
     match_labels: dict[str, str] = {}
     match_expressions: list[Requirement] = []
 
 
-class Match(Section):
+class Match(PolicyModel):
     """All given keys must hold."""
 
     nulls_refused = frozenset(
@@ -250,7 +250,7 @@ class ContainerMatch(Match):
         return self.containers is not None or self.images is not None
 
 
-class Settings(Section):
+class Settings(PolicyModel):
     """What an override can change."""
 
     mode: Mode = "audit"
@@ -258,7 +258,7 @@ class Settings(Section):
     rules: Rules = Rules()
 
 
-class Override(Section):
+class Override(PolicyModel):
     nulls_kept = frozenset(["mode", "rules"])  # A null restores the default, where an absent key inherits.
     nulls_refused = frozenset(["match"])
 
@@ -272,7 +272,7 @@ class Override(Section):
         return {key: getattr(self, key) for key in ("mode", "rules") if key in self.model_fields_set}
 
 
-class Exemption(Section):
+class Exemption(PolicyModel):
     nulls_refused = frozenset(["match"])
 
     name: str = ""
@@ -290,7 +290,7 @@ class Exemption(Section):
         return self
 
 
-class _Versioned(Section):
+class _Versioned(PolicyModel):
     version: Literal[1] = 1
 
 

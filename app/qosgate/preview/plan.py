@@ -20,7 +20,7 @@ from qosgate.kube.pod import CPU, Pod, from_builtins
 from qosgate.kube.quota import Quota, telling_quotas
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import GROUP_KIND_PATTERN, Override
-from qosgate.preview.loosening import Manifest, loosen_limit_range, loosen_quota
+from qosgate.preview.constraint_edits import Manifest, loosen_limit_range, loosen_quota
 from qosgate.preview.scan import ClusterScan, LimitCount, ScannedWorkload, count_limits
 
 

@@ -36,7 +36,7 @@ class LimitCount:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class PolicyDifference:
     """What another policy would do differently to the next pod."""
 
     modes: tuple[Mode, Mode]
@@ -49,7 +49,7 @@ class Difference:
 class ScannedWorkload:
     live: LiveWorkload
     preview: Preview
-    difference: Difference | None = None
+    difference: PolicyDifference | None = None
     told: list[str] = field(default_factory=list)
     """What the installed webhook has said of its newest pod."""
 
@@ -164,12 +164,12 @@ class ClusterScan:
             part.workload = replace(part.workload, like_node=part.workload.pod.spec.node_name)
         return list(by_outcome.values())
 
-    def _compare(self, judged: Preview, against: Policy, facts: Facts) -> Difference | None:
+    def _compare(self, judged: Preview, against: Policy, facts: Facts) -> PolicyDifference | None:
         old, new = judged.decision, evaluate(judged.workload.pod, against, facts, self.now)
         before, after = _effects(old), _effects(new)
         if before.keys() == after.keys() and (old.mode == new.mode or not after):
             return None
-        return Difference(
+        return PolicyDifference(
             (old.mode, new.mode),
             (not old.denials, not new.denials),
             [each for each in before if each not in after],

@@ -15,7 +15,7 @@ from qosgate.server.logs import LogWriter
 from qosgate.server.metrics import Metrics
 from qosgate.server.policy_store import PolicyStore
 from qosgate.webhook.answer import Answer
-from qosgate.webhook.handler import Context, Report
+from qosgate.webhook.handler import Context, LoggedDecision
 from qosgate.webhook.replicas import Replicas
 from qosgate.webhook.review import Review
 from qosgate.webhook.routing import handler_for
@@ -69,7 +69,7 @@ class Admission:
             self._report(review, context, result.report, result.answer)
         return result.answer
 
-    def _report(self, review: Review, context: Context, report: Report, answer: Answer) -> None:
+    def _report(self, review: Review, context: Context, report: LoggedDecision, answer: Answer) -> None:
         request, metadata, decision = review.request, review.metadata, report.decision
         # Past structlog, which would take a twentieth of the review.
         self._logs.put_event(

@@ -9,9 +9,9 @@ from http import HTTPStatus
 
 import structlog
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
-from qosgate.cluster.watch import Watch
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
+from qosgate.client.watch import Watch
 from qosgate.kube.pod import ApiStruct, Identity
 from qosgate.tls.rotation import SecretData, is_whole, next_step
 from qosgate.tls.serving import ServingCertificate

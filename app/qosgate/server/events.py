@@ -6,8 +6,8 @@ from typing import Any
 
 import structlog
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
 
 _MOST_WAITING = 2000
 _PAUSE_SECONDS = 0.02  # At most 50 a second, which is a kubelet's share.

@@ -16,11 +16,11 @@ import structlog
 import uvicorn
 from prometheus_client import disable_created_metrics, start_http_server
 
+from qosgate.client.api import Client, connect
+from qosgate.client.login import Access
+from qosgate.client.watch import Watch
 from qosgate.cluster.cache import ClusterCache
-from qosgate.cluster.client import Client, connect
-from qosgate.cluster.kubeconfig import Access
 from qosgate.cluster.nodes import NodeCache
-from qosgate.cluster.watch import Watch
 from qosgate.server.admission import Admission
 from qosgate.server.app import create_app, review_endpoints
 from qosgate.server.certificates import CertificateKeeper

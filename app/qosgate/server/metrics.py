@@ -14,7 +14,7 @@ from prometheus_client.utils import floatToGoString
 from qosgate.engine.decision import Decision
 from qosgate.webhook.routing import ENDPOINTS
 
-Series = Mapping[tuple[str, ...], float]
+Samples = Mapping[tuple[str, ...], float]
 
 _MOST_FINDING_SERIES = 20_000
 _OVERFLOW_NAMESPACE = "(other)"
@@ -45,7 +45,7 @@ class Metrics(Collector):
             *("rule", "outcome", "reason", "mode", "namespace"),
         )
 
-    def expose(self, name: str, meaning: str, read: Callable[[], Series], *labels: str) -> None:
+    def expose(self, name: str, meaning: str, read: Callable[[], Samples], *labels: str) -> None:
         """Publish values that are read at each scrape. A name that ends in `_total` is a counter's."""
 
         def reading() -> Metric:
@@ -88,7 +88,7 @@ class Metrics(Collector):
             family.add_metric([endpoint], list(buckets), self._seconds[endpoint])
         return family
 
-    def _take_findings(self) -> Series:
+    def _take_findings(self) -> Samples:
         """A deleted namespace's series are shown one last time."""
         findings = self._findings.copy()
         for key in findings:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import structlog
 
-from qosgate.cluster.client import Collection
-from qosgate.cluster.watch import Watch
+from qosgate.client.api import Collection
+from qosgate.client.watch import Watch
 from qosgate.kube.configmap import ConfigMap
 from qosgate.policy.loading import PolicyError, load_policy, policy_in_configmap
 from qosgate.policy.matching import Policy

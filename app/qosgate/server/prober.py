@@ -10,8 +10,8 @@ from typing import Any
 
 import structlog
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
 from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.probes import Probe, probe_pod
 from qosgate.kube.node import Node

@@ -5,9 +5,9 @@ import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from qosgate.usage.fetching import PERIODS_METRIC, THROTTLED_METRIC
 from qosgate.usage.history import LOW_THROTTLING, Run
 from qosgate.usage.sizing import Declared, Measured, Sizing, measure
+from qosgate.usage.sources.queries import PERIODS_METRIC, THROTTLED_METRIC
 
 NOT_ENOUGH_DATA = "There is not enough data."
 

@@ -14,7 +14,7 @@ from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.kube.running import RunningPod
 from qosgate.preview.workload import Preview
 from qosgate.usage.advice import Recommendation, Situation, calm_since, hint_about_minimum, recommend, warnings_about
-from qosgate.usage.comparing import Comparison, around_own_limit, moment_freed, unmeasured, whole_stage
+from qosgate.usage.comparison import Comparison, around_own_limit, moment_freed, unmeasured, whole_stage
 from qosgate.usage.history import History, Run
 from qosgate.usage.sizing import Declared, Measured, Severity, Sizing, measure, severity_of
 

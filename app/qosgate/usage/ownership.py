@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from qosgate.usage.prometheus import Series
+from qosgate.usage.sources.prometheus import Series
 
 WorkloadKey = tuple[str, str]
 """Kind and name."""

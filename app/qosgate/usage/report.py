@@ -14,7 +14,7 @@ from qosgate.preview.scan import ClusterScan, ScannedWorkload, by_workload
 from qosgate.preview.workload import GRAVEST_FIRST, Preview, gravest, preview
 from qosgate.usage.autoscaling import Outlook, outlook
 from qosgate.usage.capacity import Capacity, capacity
-from qosgate.usage.comparing import around_moment, moment_freed
+from qosgate.usage.comparison import around_moment, moment_freed
 from qosgate.usage.containers import ContainerUsage, WorkloadUsage, containers_of
 from qosgate.usage.history import History
 from qosgate.usage.sizing import Sizing
@@ -29,7 +29,7 @@ class Price(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ReportOptions:
     sizing: Sizing
     pool_label: str | None = None
     team_label: str | None = None
@@ -37,7 +37,7 @@ class Settings:
 
 
 @dataclass
-class Sighting:
+class ClusterView:
     """What was read from the cluster, beyond the scan."""
 
     cluster: str
@@ -66,7 +66,7 @@ class Row(NamedTuple):
 class Report:
     cluster: str
     scan: ClusterScan
-    settings: Settings
+    settings: ReportOptions
     history: History | None
     window: Window | None
     """As much of the one asked for as has data."""
@@ -95,7 +95,7 @@ class Report:
         )
 
 
-def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[History], settings: Settings) -> Report:
+def build_report(scan: ClusterScan, view: ClusterView, histories: Sequence[History], settings: ReportOptions) -> Report:
     """`histories` holds the window's, if there is a Prometheus, and then the one that it is compared to."""
     problems = list(dict.fromkeys(problem for each in histories for problem in each.problems))
     if len(histories) > 1 and histories[0].runs and not histories[1].runs:
@@ -103,7 +103,7 @@ def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[Hist
             problems.append(f"There is no data from {histories[1].window} to compare with. Pass a later --compare-to.")
         histories = histories[:1]
     members, previews = defaultdict(list), dict[tuple[str, str, str], Preview]()
-    for workload, pod in sighting.pods:
+    for workload, pod in view.pods:
         # Usage is held against what runs, so here a workload is judged by the pod that fares worst.
         judged = preview(workload, scan.policy, scan.snapshot.facts(workload.namespace), scan.now, stored=True)
         previews[key_of(workload)] = min(previews.get(key_of(workload), judged), judged, key=_gravity)
@@ -113,17 +113,17 @@ def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[Hist
     for row, *_ in by_workload(scan.rows):
         key = key_of(row.preview.workload)
         judged, pods = previews.get(key, row.preview), members[key]
-        containers = containers_of(judged, pods, histories, settings.sizing, _vertical_scaler(sighting, key))
+        containers = containers_of(judged, pods, histories, settings.sizing, _vertical_scaler(view, key))
         usages.append(WorkloadUsage(judged, pods, list(containers), _team_of(row, scan, settings.team_label)))
     outlooks = [
-        outlook(each, usage, sighting.scaled_objects.get((workload.namespace, each.metadata.name)))
+        outlook(each, usage, view.scaled_objects.get((workload.namespace, each.metadata.name)))
         for usage in usages
         for workload in [usage.preview.workload]
         for each in scan.snapshot.facts(workload.namespace).autoscalers.value
         if each.scales(workload.kind, workload.name)
     ]
     history, earlier, *_ = (*histories, None, None)
-    if history and sighting.pods and not history.runs and not problems:
+    if history and view.pods and not history.runs and not problems:
         problems.append(
             'Its cAdvisor series for these pods have no label "container". Check how they are relabelled.'
             if any(history.known_pods.values())
@@ -132,19 +132,19 @@ def build_report(scan: ClusterScan, sighting: Sighting, histories: Sequence[Hist
     if history and not earlier:
         _compare_neighbours(usages, history.window)
     pool_labels = [settings.pool_label] if settings.pool_label else POOL_LABELS
-    totals = capacity(usages, sighting.nodes, pool_labels, history.window.step if history else 0)
+    totals = capacity(usages, view.nodes, pool_labels, history.window.step if history else 0)
     windows = [each.measured if each else None for each in (history, earlier)]
-    return Report(sighting.cluster, scan, settings, history, windows[0], windows[1], usages, outlooks, totals, problems)
+    return Report(view.cluster, scan, settings, history, windows[0], windows[1], usages, outlooks, totals, problems)
 
 
 def key_of(workload: Workload) -> tuple[str, str, str]:
     return workload.namespace, workload.kind, workload.name
 
 
-def _vertical_scaler(sighting: Sighting, key: tuple[str, str, str]) -> str | None:
-    if sighting.vertical_scalers is None:
+def _vertical_scaler(view: ClusterView, key: tuple[str, str, str]) -> str | None:
+    if view.vertical_scalers is None:
         return "You may not list the cluster's VerticalPodAutoscalers, and one may set its requests"
-    name = sighting.vertical_scalers.get(key)
+    name = view.vertical_scalers.get(key)
     return name and f"VerticalPodAutoscaler {quoted(name)} sets its requests"
 
 

@@ -18,7 +18,7 @@ from qosgate.policy.loading import load_policy
 from qosgate.preview.census import Census
 from qosgate.preview.scan import ClusterScan
 from qosgate.usage.history import History, Run
-from qosgate.usage.report import Report, Settings, Sighting, build_report
+from qosgate.usage.report import ClusterView, Report, ReportOptions, build_report
 from qosgate.usage.window import Window
 
 _TEAMS = ("checkout", "search", "payments", "catalog", "identity", "shipping", "media", "analytics")
@@ -27,13 +27,13 @@ _MIB = 1 << 20
 _PERIODS_A_SECOND = 10
 
 
-def sample_report(settings: Settings, *, is_rolled_out: bool = True, teams: int = len(_TEAMS)) -> Report:
+def sample_report(settings: ReportOptions, *, is_rolled_out: bool = True, teams: int = len(_TEAMS)) -> Report:
     random, now = Random(7), datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
     names = [_TEAMS[number % len(_TEAMS)] + f"-{number}" * (number >= len(_TEAMS)) for number in range(teams)]
     quota = {"metadata": {"name": "budget", "namespace": names[-1]}, "spec": {"hard": {"limits.cpu": "60"}}}
     scan = ClusterScan(load_policy(b"mode: enforce"), Snapshot([from_builtins(quota, Quota)]), now)
     history, census = History(Window(now - timedelta(days=7), now)), Census([], [])
-    sighting = Sighting("a sample cluster", nodes=[_node(number) for number in range(2 * teams)])
+    view = ClusterView("a sample cluster", nodes=[_node(number) for number in range(2 * teams)])
     for number, namespace in enumerate(names):
         moment = int(history.window.points * (0.35 + 0.3 * number / teams))
         for service in _SERVICES:
@@ -46,7 +46,7 @@ def sample_report(settings: Settings, *, is_rolled_out: bool = True, teams: int 
                 )
                 apply_edits(manifest, pod_edits(pod, changes))
                 pod = from_builtins(manifest, RunningPod)
-                sighting.pods.append((census.add(pod), pod))
+                view.pods.append((census.add(pod), pod))
                 run = _run(
                     random,
                     history.window,
@@ -59,7 +59,7 @@ def sample_report(settings: Settings, *, is_rolled_out: bool = True, teams: int 
                     run.was_oom_killed = True
                 history.runs[namespace, ("StatefulSet", service), "app"][pod.metadata.name] = run
     scan.judge(census.workloads)
-    return replace(build_report(scan, sighting, [history], settings), is_sample=True)
+    return replace(build_report(scan, view, [history], settings), is_sample=True)
 
 
 def _node(number: int) -> Node:

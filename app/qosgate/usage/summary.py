@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from qosgate.preview.plan import plan_namespaces
-from qosgate.usage.comparing import Stage, whole_stage
+from qosgate.usage.comparison import Stage, whole_stage
 from qosgate.usage.history import History
 from qosgate.usage.report import Report, Row
 from qosgate.usage.sizing import severity_of

@@ -19,7 +19,7 @@ _ENFORCED = {"denied": "denies: ", "warned": "", "kept": "", "changed": ""}
 _NOT_ENFORCED = {"denied": "would deny: ", "warned": "", "kept": "", "changed": "would change: "}
 
 
-class Status(msgspec.Struct, gc=False):
+class Denial(msgspec.Struct, gc=False):
     message: str
     # With any other code, kubectl hides the message or calls the request malformed.
     code: int = 403
@@ -30,7 +30,7 @@ class Status(msgspec.Struct, gc=False):
 class Answer(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     uid: str
     allowed: bool
-    status: Status | None = None
+    status: Denial | None = None
     patch_type: str | None = None
     patch: bytes | None = None
     warnings: list[str] = []
@@ -50,7 +50,7 @@ def patched(uid: str, patch: list[dict[str, Any]]) -> Answer:
     return Answer(uid, allowed=True, patch_type="JSONPatch", patch=msgspec.json.encode(patch))
 
 
-def denial(decision: Decision) -> Status:
+def denial(decision: Decision) -> Denial:
     denied = {(finding.rule, finding.container) for finding in decision.denials}
     # With the reason why a default that would have prevented a denial was not added.
     withheld = [each for each in decision.findings if each.outcome == "kept" and (each.rule, each.container) in denied]
@@ -64,7 +64,7 @@ def denial(decision: Decision) -> Status:
         for exemption in decision.policy.expired
         if denied_rules.intersection(exemption.rules)
     ]
-    return Status("\n  - ".join(["the pod breaks the resource policy:", *lines]))
+    return Denial("\n  - ".join(["the pod breaks the resource policy:", *lines]))
 
 
 def warnings(findings: Sequence[Finding], *, enforced: bool, subject: str = "") -> list[str]:

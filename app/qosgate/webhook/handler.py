@@ -29,7 +29,7 @@ class Context(msgspec.Struct, frozen=True, gc=False):
         return self.loaded_policy
 
 
-class Report(msgspec.Struct, frozen=True, gc=False):
+class LoggedDecision(msgspec.Struct, frozen=True, gc=False):
     """A decision that is to be logged and counted."""
 
     decision: Decision
@@ -45,7 +45,7 @@ class Report(msgspec.Struct, frozen=True, gc=False):
 
 class Result(msgspec.Struct, frozen=True, gc=False):
     answer: Answer
-    report: Report | None = None
+    report: LoggedDecision | None = None
 
 
 Handler = Callable[[Review, Context], Result]

@@ -8,13 +8,13 @@ from qosgate.engine.reasons import Reason
 from qosgate.engine.resize import restoring_changes
 from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU
+from qosgate.patching.dry_run_mark import TRIAL_ANNOTATION, trial_edits
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.patch import creation_patch, json_patch
 from qosgate.patching.record import read_record
-from qosgate.patching.trials import TRIAL_ANNOTATION, trial_edits
 from qosgate.webhook.answer import patched, warnings
-from qosgate.webhook.deciding import decide
-from qosgate.webhook.handler import Context, Report, Result, allow
+from qosgate.webhook.evaluation import decide
+from qosgate.webhook.handler import Context, LoggedDecision, Result, allow
 from qosgate.webhook.review import Review
 
 # Past this the patch would outlast the timeout and hold up the validating call, for a pod too large to store.
@@ -52,4 +52,4 @@ def _patch_resize(review: Review, context: Context, decision: Decision) -> Resul
     asked_for = tuple(each for each in changes if isinstance(each, ResourceChange) and not each.limit_range)
     if (enforced and decision.denials) or not asked_for:
         return Result(answer)
-    return Result(answer, Report.of(replace(decision, changes=asked_for, remarks=(), check=tuple)))
+    return Result(answer, LoggedDecision.of(replace(decision, changes=asked_for, remarks=(), check=tuple)))

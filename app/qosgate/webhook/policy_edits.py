@@ -4,7 +4,7 @@ import hashlib
 
 from qosgate.kube.configmap import ConfigMap
 from qosgate.policy.loading import CONFIGMAP_KEY, PolicyError, policy_in_configmap
-from qosgate.webhook.answer import Answer, Status
+from qosgate.webhook.answer import Answer, Denial
 from qosgate.webhook.handler import Context, Result, allow
 from qosgate.webhook.review import Review
 
@@ -26,7 +26,7 @@ def check_policy_edit(review: Review, context: Context) -> Result:
         policy_in_configmap(new.data)
     except PolicyError as error:
         lines = [f"{CONFIGMAP_KEY} is not a valid policy:", *map(str, error.mistakes)]
-        return Result(Answer(request.uid, allowed=False, status=Status("\n  - ".join(lines))))
+        return Result(Answer(request.uid, allowed=False, status=Denial("\n  - ".join(lines))))
     rendered = new.metadata.annotations.get(_RENDERED_ANNOTATION)
     if rendered and rendered != hashlib.sha256(new.data[CONFIGMAP_KEY].encode()).hexdigest():
         return Result(Answer(request.uid, allowed=True, warnings=[_HELM_OWNS_IT]))

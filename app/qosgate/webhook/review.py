@@ -29,7 +29,7 @@ class ReviewError(Exception):
         self.status = status
 
 
-class GroupKind(ApiStruct):
+class RequestKind(ApiStruct):
     group: str = ""
     kind: str = ""
 
@@ -40,7 +40,7 @@ class UserInfo(ApiStruct):
 
 class Request(msgspec.Struct, Generic[T], rename="camel", gc=False):
     uid: str
-    kind: GroupKind = msgspec.field(default_factory=GroupKind)
+    kind: RequestKind = msgspec.field(default_factory=RequestKind)
     sub_resource: str = ""
     operation: str = ""
     name: str = ""

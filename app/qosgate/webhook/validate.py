@@ -9,8 +9,8 @@ from qosgate.engine.facts import Fact
 from qosgate.formats.text import quoted
 from qosgate.patching.undo import with_recorded_changes
 from qosgate.webhook.answer import Answer, denial, warnings
-from qosgate.webhook.deciding import decide, our_record
-from qosgate.webhook.handler import Context, Report, Result
+from qosgate.webhook.evaluation import decide, our_record
+from qosgate.webhook.handler import Context, LoggedDecision, Result
 from qosgate.webhook.review import Review, ReviewError
 
 # Bounds the work of trying a pod under every labelling of its namespace.
@@ -35,7 +35,7 @@ def validate_pod(review: Review, context: Context) -> Result:
         answer.status = denial(decision)
     elif decision.mode != "audit":
         answer.warnings = warnings(decision.findings, enforced=enforced)
-    report = Report.of(decision, is_denied=is_denied)
+    report = LoggedDecision.of(decision, is_denied=is_denied)
     answer.audit_annotations = {
         "qos-class": received,
         "qos-class-after": decision.qos_after,

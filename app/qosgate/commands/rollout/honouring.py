@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from qosgate.cluster.client import Client, Collection
+from qosgate.client.api import Client, Collection
 from qosgate.commands.rollout.state import MODE_LABEL
 from qosgate.formats.yaml import dump, load_yaml
-from qosgate.manifests.splicing import Splicer, spliced
+from qosgate.manifests.edit.splices import Splicer, spliced
 from qosgate.output.terminal import command_line
 from qosgate.patching.documents import Edit
 from qosgate.policy.loading import CONFIGMAP_KEY

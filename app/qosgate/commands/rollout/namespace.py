@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from qosgate.cluster.client import Client, Collection
+from qosgate.client.api import Client, Collection
 from qosgate.cluster.dry_run import next_manifest, submit
-from qosgate.cluster.reading import read_controllers
+from qosgate.cluster.readers import read_controllers
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.rollout.honouring import command_to_honour

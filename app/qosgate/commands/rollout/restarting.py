@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from qosgate.cluster.client import Client, Collection
-from qosgate.cluster.errors import ClusterError
-from qosgate.cluster.reading import controllers_of, read_all
+from qosgate.client.api import Client, Collection
+from qosgate.client.errors import ClusterError
+from qosgate.cluster.readers import controllers_of, read_all
 from qosgate.cluster.refusals import FAILED_CREATES
 from qosgate.engine.refusals import TEXT_CHARACTERS, workload_key
 from qosgate.formats.text import quoted

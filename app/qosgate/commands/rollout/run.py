@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
+from qosgate.client.api import Client
+from qosgate.client.errors import ClusterError
 from qosgate.cluster.cache import NAMESPACES
-from qosgate.cluster.client import Client
-from qosgate.cluster.errors import ClusterError
-from qosgate.cluster.reading import read_all
+from qosgate.cluster.readers import read_all
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.rollout.namespace import Conduct, NamespaceRollout

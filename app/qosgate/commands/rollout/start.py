@@ -7,7 +7,7 @@ from qosgate.commands.rollout.namespace import NamespaceRollout
 from qosgate.commands.rollout.restarting import Restart
 from qosgate.commands.rollout.state import MODE_LABEL
 from qosgate.commands.scan import try_patches
-from qosgate.engine.keep import OPT_OUT_ANNOTATION
+from qosgate.engine.keep_checks import OPT_OUT_ANNOTATION
 from qosgate.engine.reasons import Reason
 from qosgate.formats.text import quoted
 from qosgate.output.terminal import command_line

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import msgspec
 
+from qosgate.client.api import Client
 from qosgate.cluster.cache import NAMESPACES
-from qosgate.cluster.client import Client
 from qosgate.commands.errors import CommandError
 
 MODE_LABEL = "qosgate.io/mode"

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qosgate.manifests.documents import Part, Place, documents_in
-from qosgate.manifests.sources import STDIN, Reader, Source, Unread, is_within, real_path
-from qosgate.manifests.walking import KUSTOMIZATION_NAMES, repository_of
+from qosgate.manifests.read.documents import Part, Place, documents_in
+from qosgate.manifests.read.paths import KUSTOMIZATION_NAMES, repository_of
+from qosgate.manifests.read.sources import STDIN, Reader, Source, Unread, is_within, real_path
 from qosgate.patching import documents
 
 _RESOURCE_KEYS = ("resources", "bases", "components")
@@ -127,7 +127,7 @@ class Layout:
                 self._refer(found, str(entry), "resource")
         for key in _PATCH_KEYS:
             for index, entry in _entries(value, key):
-                where: documents.Path = (key, index, "patch") if isinstance(entry, dict) else (key, index)
+                where: documents.JsonPath = (key, index, "patch") if isinstance(entry, dict) else (key, index)
                 name = str(entry.get("path") or "\n") if isinstance(entry, dict) else str(entry)
                 if "\n" not in name and not name.startswith("{"):
                     found.patches.append(self._refer(found, name, "patch"))

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qosgate.manifests.differences import REMOVED, Difference, Key, index_of, merge_edits
-from qosgate.manifests.editing import edited, value_of
-from qosgate.patching.documents import Edit, Path
+from qosgate.manifests.edit.differences import REMOVED, Difference, Key, index_of, merge_edits
+from qosgate.manifests.edit.texts import edited, value_of
+from qosgate.patching.documents import Edit, JsonPath
 from qosgate.patching.patch import pointer_to
 
 _CONTAINER_LISTS = ("containers", "initContainers")
@@ -32,7 +32,7 @@ def covers(text: str, difference: Difference, built: Any) -> bool:
     return any(_depth_written(each, difference.path, path) for each in value_of(text))
 
 
-def without_need_of(text: str, removed: Sequence[Path]) -> str | None:
+def without_need_of(text: str, removed: Sequence[JsonPath]) -> str | None:
     """A JSON Patch that no longer fails once those values are gone from its input. `add` also replaces."""
     ends = tuple(pointer_to(path[-2:]) for path in removed)
     replacing = [
@@ -62,7 +62,7 @@ def _operation_edits(
     return [("add", ("-",), {"op": "add", "path": pointer_to(path), "value": difference.value})]
 
 
-def _depth_written(operation: Any, keyed: Sequence[Any], path: Path) -> int | None:
+def _depth_written(operation: Any, keyed: Sequence[Any], path: JsonPath) -> int | None:
     """How many of the path's steps lead to what the operation writes, if that holds the rest."""
     if not isinstance(operation, dict) or operation.get("op") not in ("add", "replace"):
         return None
@@ -76,7 +76,7 @@ def _depth_written(operation: Any, keyed: Sequence[Any], path: Path) -> int | No
     return None
 
 
-def _by_index(keyed: Sequence[Any], built: Any, indexes: Mapping[str, int]) -> Path:
+def _by_index(keyed: Sequence[Any], built: Any, indexes: Mapping[str, int]) -> JsonPath:
     path: list[str | int] = []
     for step in keyed:
         index = index_of(built, step)

@@ -1,0 +1,1 @@
+"""The way to an API server: login, requests, lists and watches."""

@@ -1,0 +1,1 @@
+"""Edits manifests in place, and leaves every other byte alone."""

@@ -1,0 +1,235 @@
+"""Gives each workload the quotas and LimitRanges that it will meet, and says where those are in doubt."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+from msgspec.structs import replace
+
+from qosgate.engine.changes import ResourceChange
+from qosgate.engine.decision import Decision
+from qosgate.engine.evaluate import evaluate
+from qosgate.engine.facts import Constraint, Facts, Snapshot, Surroundings
+from qosgate.kube.autoscaler import Autoscaler
+from qosgate.kube.custom_workloads import KNATIVE
+from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.namespace import Namespace
+from qosgate.kube.pod import Pod
+from qosgate.kube.priority import PriorityClass, fill_in_priority
+from qosgate.kube.quota import Quota
+from qosgate.kube.workloads import Workload
+from qosgate.manifests.edit.rewrites import ObjectRewrite, PodRewrite
+from qosgate.manifests.edit.texts import Rewrite
+from qosgate.manifests.read.items import FILES, Inventory, Item, Unit
+from qosgate.manifests.read.sources import is_within, real_path
+from qosgate.policy.matching import Policy
+from qosgate.preview.census import LiveWorkload
+from qosgate.preview.plan import plan_namespaces
+from qosgate.preview.scan import ClusterScan
+from qosgate.preview.workload import Preview, preview
+
+_KINDS: dict[type, str] = {Quota: "ResourceQuota", LimitRange: "LimitRange", Autoscaler: "HorizontalPodAutoscaler"}
+
+
+class Judge:
+    def __init__(
+        self,
+        inventory: Inventory,
+        policy: Policy,
+        live: Sequence[Constraint | PriorityClass] = (),
+        surroundings: Surroundings | None = None,
+        *,
+        is_namespace_given: bool = False,
+    ) -> None:
+        """`live` are the cluster's objects. One of the same name in the files takes its place."""
+        self._inventory, self._policy, self._surroundings = inventory, policy, surroundings
+        self._is_namespace_given, self._now = is_namespace_given, datetime.now(UTC)
+        self._live: dict[str, list[Constraint]] = defaultdict(list)
+        self._written: dict[str, list[tuple[Constraint, Item]]] = defaultdict(list)
+        self._snapshots: dict[tuple[Unit, str], Snapshot] = {}
+        self._neighbours: dict[tuple[Unit, str], list[tuple[Constraint, Item]]] = {}
+        self._names: dict[Unit, set[tuple[str, str, str]]] = defaultdict(set)
+        classes = {each.metadata.name: each for each in live if isinstance(each, PriorityClass)}
+        for each in live:
+            if not isinstance(each, PriorityClass):
+                self._live[_namespace_of(each)].append(each)
+        for item in inventory.items:
+            if isinstance(value := item.value, PriorityClass):
+                classes[value.metadata.name] = value
+            elif isinstance(value, Workload):
+                self._names[item.unit].add((value.kind, value.namespace, value.name))
+            else:
+                self._written[_namespace_of(value)].append((value, item))
+        for workload, _ in inventory.workloads if classes else ():
+            fill_in_priority(workload.pod.spec, classes.values())
+
+    def previews(self, *, for_file: bool = False) -> dict[Item, Preview]:
+        return {
+            item: preview(workload, self._policy, facts, self._now, for_file=for_file)
+            for workload, item, facts in self._placed()
+        }
+
+    def pod_rewrites(self, previews: dict[Item, Preview]) -> tuple[dict[Item, Rewrite], dict[Item, str]]:
+        """With the workloads that would change but are left, and why."""
+        rewrites, left = dict[Item, Rewrite](), {}
+        for workload, item, facts in self._placed():
+            if (decision := previews[item].decision).changes:
+                decide = partial(evaluate, policy=self._policy, facts=facts, now=self._now, for_file=True)
+                if why := self.why_left(item, previews[item]):
+                    left[item] = why
+                else:
+                    rewrites[item] = PodRewrite(item, workload.pod, decision, decide)
+        return rewrites, left
+
+    def constraint_rewrites(self) -> tuple[dict[Item, ObjectRewrite], dict[Item, str]]:
+        """`plan`'s edits, for the objects that the files hold."""
+        groups: dict[tuple[Unit, str], list[LiveWorkload]] = defaultdict(list)
+        for workload, item in self._inventory.workloads:
+            if item.unit.kind != "base" or item.is_shown:
+                groups[item.unit, workload.namespace].append(LiveWorkload(workload, None))
+        rewrites = {}
+        for (unit, namespace), workloads in groups.items():
+            scan = ClusterScan(self._policy, self._snapshot(unit, namespace), self._now)
+            scan.judge(workloads)
+            edits = {(each.kind, each.name): each for plan in plan_namespaces(scan) for each in plan.edits}
+            for _, item in self._met(unit, namespace):
+                if edit := edits.get((item.identity.kind, item.identity.name)):
+                    rewrites[item] = ObjectRewrite(edit.apply, str(edit))
+        rewrites = self.with_bases(rewrites)
+        left = {item: why for item in rewrites if (why := item.left or self._doubt(item, None))}
+        return {item: rewrite for item, rewrite in rewrites.items() if item not in left}, left
+
+    def with_bases(self, rewrites: dict[Item, ObjectRewrite]) -> dict[Item, ObjectRewrite]:
+        """A base follows its overlays where all of them change."""
+        unchanged = {
+            each.place for each in self._inventory.items if each.unit.kind == "overlay" and each not in rewrites
+        }
+        by_place = {
+            item.place: rewrite for item, rewrite in rewrites.items() if item.place and item.place not in unchanged
+        }
+        bases = [each for each in self._inventory.items if each.unit.kind == "base" and each.place in by_place]
+        return {each: by_place[each.place] for each in bases if each.place} | rewrites
+
+    def why_left(self, item: Item, judged: Preview) -> str | None:
+        return item.left or _revision(item) or self._doubt(item, judged) or self._may_yet_apply(item, judged)
+
+    def decide(self, item: Item, pod: Pod) -> Decision:
+        """For another pod in a workload's place."""
+        return evaluate(pod, self._policy, self.facts_of(item), self._now)
+
+    def facts_of(self, item: Item) -> Facts:
+        return self._snapshot(item.unit, item.namespace).facts(item.namespace)
+
+    def quotas_of(self, item: Item) -> Collection[Quota]:
+        return self._snapshot(item.unit, item.namespace).objects(Quota, item.namespace)
+
+    def autoscalers_of(self, item: Item) -> list[tuple[Autoscaler, Item]]:
+        """Those of a workload's namespace that the files hold."""
+        return [(each, other) for each, other in self._met(item.unit, item.namespace) if isinstance(each, Autoscaler)]
+
+    def _placed(self) -> Iterator[tuple[Workload, Item, Facts]]:
+        """A base that leaves the namespace to its overlays is judged in the first one's."""
+        overlays = {
+            item.place: (item.unit, each.namespace)
+            for each, item in reversed(self._inventory.workloads)
+            if item.unit.kind == "overlay"
+        }
+        for workload, item in self._inventory.workloads:
+            unit, namespace = item.unit, workload.namespace
+            if unit.kind == "base" and item.place and not (item.is_shown or item.identity.namespace):
+                unit, namespace = overlays.get(item.place, (unit, namespace))
+            yield workload, item, self._snapshot(unit, namespace).facts(namespace)
+
+    def _snapshot(self, unit: Unit, namespace: str) -> Snapshot:
+        if (unit, namespace) not in self._snapshots:
+            written = [each for each, _ in self._met(unit, namespace)]
+            replaced = set(map(_kind_and_name, written))
+            live = [each for each in self._live[namespace] if _kind_and_name(each) not in replaced]
+            self._snapshots[unit, namespace] = Snapshot(live + written, self._surroundings)
+        return self._snapshots[unit, namespace]
+
+    def _met(self, unit: Unit, namespace: str) -> list[tuple[Constraint, Item]]:
+        """The unit's own, and those of any other that can be deployed beside it: one that has none of its workloads."""
+        if (unit, namespace) not in self._neighbours:
+            self._neighbours[unit, namespace] = self._find_neighbours(unit, namespace)
+        return self._neighbours[unit, namespace]
+
+    def _find_neighbours(self, unit: Unit, namespace: str) -> list[tuple[Constraint, Item]]:
+        own = [(each, item) for each, item in self._written[namespace] if item.unit == unit]
+        replaced = {_kind_and_name(each) for each, _ in own}
+        return own + [
+            (each, item)
+            for each, item in self._written[namespace]
+            if item.unit != unit and item.unit.kind != "base" and _kind_and_name(each) not in replaced
+            if FILES in (unit, item.unit) or self._names[unit].isdisjoint(self._names[item.unit])
+        ]
+
+    def _doubt(self, item: Item, judged: Preview | None) -> str | None:
+        if not self._inventory.doubts:
+            return None
+        paths = _paths_of(item)
+        changes = judged.decision.changes if judged else ()
+        adds_values = any(isinstance(each, ResourceChange) and each.rule and each.new for each in changes)
+        for doubt in self._inventory.doubts:
+            is_near = any(is_within(path, doubt.folder) for path in paths)
+            if doubt.namespaces and judged:
+                # What names its namespace concerns a neighbour only if that may be given the same.
+                is_near = judged.workload.namespace in doubt.namespaces or (is_near and not item.identity.namespace)
+            if is_near and (adds_values or not doubt.only_added_values):
+                return doubt.why
+        return None
+
+    def _may_yet_apply(self, item: Item, judged: Preview) -> str | None:
+        """An object of another namespace that may yet end up in the same one as the workload, and then matter."""
+        workload = judged.workload
+        for each, namespace, why in self._from_other_namespaces(item) if item.unit.kind != "base" else ():
+            if isinstance(each, Namespace) or namespace == workload.namespace:
+                continue
+            moved = replace(each, metadata=replace(each.metadata, namespace=workload.namespace))
+            met = [one for one, _ in self._met(item.unit, workload.namespace)] + self._live[workload.namespace]
+            facts = Snapshot([*met, moved], self._surroundings).facts(workload.namespace)
+            if len(evaluate(workload.pod, self._policy, facts, self._now, for_file=True).changes) != len(
+                judged.decision.changes
+            ):
+                return f"{_KINDS[type(each)]} {namespace}/{each.metadata.name} {why}"
+        return None
+
+    def _from_other_namespaces(self, item: Item) -> Iterator[tuple[Constraint, str, str]]:
+        """Each with its namespace, and why it is in question."""
+        destinations = [
+            each.namespace
+            for each in self._inventory.destinations
+            if (each.is_forced or not item.identity.namespace)
+            and any(is_within(path, each.folder) for path in _paths_of(item))
+        ]
+        for namespace in destinations:
+            for each in [one for one, _ in self._met(item.unit, namespace)] + self._live[namespace]:
+                yield each, namespace, "applies to it where Flux or Argo CD deploys it, and would keep it as it is."
+        for namespace in () if self._is_namespace_given else list(self._written):
+            for each, other in self._met(item.unit, namespace):
+                if not (other.identity.namespace and (item.identity.namespace or destinations)):
+                    yield (
+                        each,
+                        namespace,
+                        "may apply to it, since one of the two names no namespace. Pass -n NAMESPACE.",
+                    )
+
+
+def _paths_of(item: Item) -> list[str]:
+    files = [item.location.file, *(each.part.source.name for each in item.patches)]
+    return [*map(real_path, files), *filter(None, [item.unit.folder])]
+
+
+def _revision(item: Item) -> str | None:
+    if item.identity.group == KNATIVE and isinstance(item.value, Workload) and item.value.pod.metadata.name:
+        return "Its template names its revision, which Knative does not let change. Remove that name first."
+    return None
+
+
+def _namespace_of(each: Constraint) -> str:
+    return each.metadata.name if isinstance(each, Namespace) else each.metadata.namespace
+
+
+def _kind_and_name(each: Constraint) -> tuple[type, str]:
+    return type(each), each.metadata.name

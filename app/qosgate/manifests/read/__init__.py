@@ -1,0 +1,1 @@
+"""Reads manifests, each object with the place where it is written."""

@@ -1,0 +1,163 @@
+"""Prometheus' HTTP API, as people run it. Anything short of a whole answer is an error, never an empty result."""
+
+import asyncio
+import re
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from http import HTTPStatus
+from pathlib import Path
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+
+_MATCHER = r"""\s*[a-zA-Z_]\w*\s*(?:=|!=|=~|!~)\s*(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')\s*"""
+_TOO_MUCH = re.compile(
+    r"too many samples|maximum number of|limit exceeded|exceeded .*limit|maxSamples|too long|too large", re.IGNORECASE
+)
+_CONNECTIONS = 4
+_PAUSES_AFTER_429 = (1, 2, 5, 15, 30)
+_LONGEST_PAUSE = 60
+
+
+class QueryError(Exception):
+    """This query failed, but another may not."""
+
+    @property
+    def asks_too_much(self) -> bool:
+        return _TOO_MUCH.search(str(self)) is not None
+
+
+class UnreachableError(Exception):
+    """No query can succeed."""
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: str = ""
+
+
+Sender = Callable[[str, Mapping[str, str]], Awaitable[Reply]]
+"""Takes a path below the store's own, and the fields of a query."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str | None = None
+    service: str | None = None
+    """NAMESPACE/NAME:PORT with any path prefix, to reach through the API server. With neither, one is looked for."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    ca_file: Path | None = None
+    matchers: str = ""
+    timeout: float = 120
+
+
+class Series(msgspec.Struct, gc=False):
+    metric: dict[str, str]
+    value: tuple[float, float] = (0, float("nan"))
+    values: list[tuple[float, float]] = []
+
+
+class _Result(msgspec.Struct):
+    result: list[Series]
+
+
+class _Answer(msgspec.Struct):
+    status: str
+    data: _Result | None = None
+    error: str = ""
+    warnings: list[str] = []
+    is_partial: bool = msgspec.field(default=False, name="isPartial")
+
+
+def label_matchers(text: str) -> str:
+    """Raises `ValueError` unless the text is only label matchers, since it goes into every query."""
+    inner = text.strip().removeprefix("{").removesuffix("}")
+    if bare := re.fullmatch(r"(\w+)=([\w.:/-]+)", inner):
+        return f'{bare[1]}="{bare[2]}"'  # The shell has eaten the quotes.
+    if inner and not re.fullmatch(f"{_MATCHER}(?:,{_MATCHER})*", inner):
+        raise ValueError(f'{text!r} is not a list of label matchers such as cluster="prod"')
+    return inner
+
+
+class Prometheus:
+    def __init__(self, send: Sender, matchers: str, secrets: Collection[str] = ()) -> None:
+        self._send = send
+        self._matchers = matchers
+        self._secrets = secrets
+
+    def selector(self, metric: str, *matchers: str) -> str:
+        return f"{metric}{{{','.join(filter(None, [*matchers, self._matchers]))}}}"
+
+    async def instant(self, query: str, at: datetime) -> list[Series]:
+        return await self._ask("query", query=query, time=at.timestamp())
+
+    async def over_time(self, query: str, start: datetime, end: datetime, step: int) -> list[Series]:
+        # Without `nocache`, VictoriaMetrics moves the points to suit its cache. Other stores ignore it.
+        return await self._ask(
+            "query_range", query=query, start=start.timestamp(), end=end.timestamp(), step=step, nocache=1
+        )
+
+    async def _ask(self, path: str, **parameters: object) -> list[Series]:
+        status, body, _ = await self._patiently(
+            f"api/v1/{path}", {key: str(value) for key, value in parameters.items()}
+        )
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise UnreachableError(f"it answered {status}. Check the token and the headers")
+        try:
+            answer = msgspec.json.decode(body, type=_Answer, strict=False)
+        except msgspec.DecodeError:
+            if status < HTTPStatus.METHOD_NOT_ALLOWED and not _TOO_MUCH.search(body.decode(errors="replace")):
+                raise UnreachableError(
+                    f"it answered {status}, but not as Prometheus' API does. Check the URL"
+                ) from None
+            raise self._failure(f"it was rejected with {status}", body.decode(errors="replace")) from None
+        if answer.status != "success" or answer.data is None:
+            raise self._failure(f"it was rejected with {status}", answer.error)
+        if answer.warnings or answer.is_partial:
+            raise self._failure("the answer was partial", "; ".join(answer.warnings))
+        return answer.data.result
+
+    async def _patiently(self, path: str, fields: Mapping[str, str]) -> Reply:
+        for pause in _PAUSES_AFTER_429:
+            if (reply := await self._send(path, fields)).status != HTTPStatus.TOO_MANY_REQUESTS:
+                return reply
+            await asyncio.sleep(min(int(reply.retry_after), _LONGEST_PAUSE) if reply.retry_after.isdecimal() else pause)
+        return await self._send(path, fields)
+
+    def _failure(self, what: str, words: str) -> QueryError:
+        """A proxy's error page can echo the request's headers, and this text ends up in a report that is passed on."""
+        for secret in self._secrets:
+            words = words.replace(secret, "***")
+        # VictoriaMetrics repeats the query before it gives the cause.
+        words = re.sub(r'query="(?:[^"\\]|\\.)*"', "query", words)
+        return QueryError(f"{what}: {words.strip():.300}")
+
+
+@asynccontextmanager
+async def open_prometheus(url: str, endpoint: Endpoint) -> AsyncIterator[Prometheus]:
+    async def send(path: str, fields: Mapping[str, str]) -> Reply:
+        try:
+            # No redirects: they would carry the extra headers to another host.
+            async with session.post(f"{url.rstrip('/')}/{path}", data=fields, allow_redirects=False) as response:
+                return Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
+        except TimeoutError:
+            raise QueryError(f"there was no answer within {endpoint.timeout:g} s") from None
+        except aiohttp.ClientConnectorError as error:
+            raise UnreachableError(str(error)) from None
+        except aiohttp.ClientError as error:
+            raise QueryError(f"the answer broke off ({type(error).__name__})") from None
+
+    trust = ssl.create_default_context(cafile=endpoint.ca_file)
+    trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # As curl and kubectl verify.
+    connector = aiohttp.TCPConnector(ssl=trust, limit=_CONNECTIONS)
+    timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=endpoint.timeout)
+    secrets = list(filter(None, (value.rpartition(" ")[2] for value in endpoint.headers.values())))
+    async with aiohttp.ClientSession(
+        connector=connector, headers=endpoint.headers, timeout=timeout, trust_env=True
+    ) as session:
+        yield Prometheus(send, endpoint.matchers, secrets)
