@@ -43,7 +43,7 @@ test-runtimes: install
 
 test-versions: install
 	for version in 1.29.4 1.33.4; do \
-	  KUBEBUILDER_ASSETS= QOSGATE_TEST_KUBERNETES=$$version $(BIN)/pytest tests/kube tests/webhook tests/server tests/cluster tests/chart || exit; \
+	  KUBEBUILDER_ASSETS= QOSGATE_TEST_KUBERNETES=$$version $(BIN)/pytest tests/kube tests/webhook tests/server tests/client tests/chart || exit; \
 	done
 
 bench: install

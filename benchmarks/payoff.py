@@ -66,7 +66,7 @@ def _measure_all() -> None:
     print(f"medians of {STARTS} starts, with their range")
     for (namespace, has_neighbour), own in starts.items():
         cpus, medians, tails, throttled = zip(*own, strict=True)
-        name = namespace + " beside a neighbour" * has_neighbour
+        name = f"{namespace} beside a neighbour" if has_neighbour else namespace
         figures = f"median {_spread(medians)} ms, p99 {_spread(tails)} ms, {_spread(throttled)} throttled periods"
         print(f"{name:30}counts {max(cpus)} CPUs, {figures}")
 

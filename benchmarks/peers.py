@@ -29,6 +29,7 @@ class Peer(Process):
         else:
             command = [sys.executable, "-m", "uvicorn", "benchmarks.floor:app", f"--port={self.port}", "--lifespan=off"]
             command += [f"--ssl-certfile={certificate}", f"--ssl-keyfile={key}", "--timeout-keep-alive=600"]
+            command += ["--http=zttp"]
             command += ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--no-date-header"]
         super().__init__(command, directory / "peer.log")
         self.url = f"https://127.0.0.1:{self.port}"

@@ -47,7 +47,7 @@ class ControlPlane:
     def __init__(self, directory: Path, flags: Sequence[str] = ()) -> None:
         self.directory = directory
         self._flags = flags
-        self._port, self._etcd_url = free_port(), f"http://127.0.0.1:{free_port()}"
+        self._port, self.etcd_url = free_port(), f"http://127.0.0.1:{free_port()}"
         self.url = f"https://127.0.0.1:{self._port}"
         self.tokens = {user: secrets.token_hex(16) for user in _USERS}
         self._trust = write_certificates(directory)
@@ -59,7 +59,7 @@ class ControlPlane:
         peer_url = f"http://127.0.0.1:{free_port()}"
         etcd = [
             *(program("etcd"), "--data-dir", self.directory / "etcd", "--listen-peer-urls", peer_url),
-            *("--listen-client-urls", self._etcd_url, "--advertise-client-urls", self._etcd_url),
+            *("--listen-client-urls", self.etcd_url, "--advertise-client-urls", self.etcd_url),
         ]
         with self._stack as stack:
             stack.enter_context(Process(etcd, self.directory / "etcd.log"))
@@ -74,7 +74,7 @@ class ControlPlane:
     def start_api_server(self) -> None:
         certificate, key = self.directory / "tls.crt", self.directory / "tls.key"
         command = [
-            *(program("kube-apiserver"), "--etcd-servers", self._etcd_url, "--secure-port", self._port),
+            *(program("kube-apiserver"), "--etcd-servers", self.etcd_url, "--secure-port", self._port),
             *("--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none"),
             *("--tls-cert-file", certificate, "--tls-private-key-file", key, "--authorization-mode", "RBAC"),
             *("--token-auth-file", self.directory / "tokens.csv", "--service-cluster-ip-range", "127.96.0.0/24"),

@@ -9,12 +9,13 @@ from typing import get_args
 import jsonpatch
 from msgspec.structs import replace
 
-from qosgate.engine.evaluate import evaluate
+from qosgate.engine.evaluate import evaluate, evaluate_again
 from qosgate.engine.facts import Snapshot, Surroundings
 from qosgate.engine.findings import Outcome
 from qosgate.engine.fleet import Fleet, Proof
 from qosgate.engine.refusals import note_refusal, written_time
 from qosgate.engine.resize import evaluate_resize
+from qosgate.engine.stage import Stage
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.event import Event
 from qosgate.kube.limitrange import LimitRange
@@ -212,12 +213,15 @@ def well_formed(decision):
     return decision
 
 
-def decide(manifest, policy="", *objects, labels=None, unknown=None, now=NOW, **options):
-    """`unknown` names a fact that cannot be relied on."""
+def decide(manifest, policy="", *objects, labels=None, unknown=None, now=NOW, stage=Stage.CREATE, recorded=None):
+    """`unknown` names a fact that cannot be relied on. With `recorded` limits, it is a later mutating call."""
     facts = facts_of(manifest["metadata"]["namespace"], *objects, labels=labels)
     if unknown:
         facts = replace(facts, **{unknown: replace(getattr(facts, unknown), unknown="the watch is down")})
-    return well_formed(evaluate(from_builtins(manifest, Pod), load_policy(policy.encode()), facts, now, **options))
+    read, loaded = from_builtins(manifest, Pod), load_policy(policy.encode())
+    if recorded is not None:
+        return well_formed(evaluate_again(read, recorded, loaded, facts, now))
+    return well_formed(evaluate(read, loaded, facts, now, stage))
 
 
 def decide_resize(running, resized, policy="", *objects, **options):

@@ -45,7 +45,9 @@ def constraints(number, namespace):
         limit_range(namespace=namespace, default={"cpu": "500m"}, maxLimitRequestRatio={"cpu": "10"}),
         None,
     ][number % 4]
-    return [each for each in (budget if number < 9 or not ranges else None, ranges) if each] if number < 12 else []
+    if number >= 12:
+        return []
+    return [each for each in (budget if number < 9 or not ranges else None, ranges) if each]
 
 
 def workloads(number, namespace):

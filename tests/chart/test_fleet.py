@@ -85,7 +85,7 @@ def test_scan_leads_with_the_summary_says_a_blocker_once_and_fits(shell):
     assert any(line.startswith("CronJob team-00/nightly ") for line in lines)
 
 
-def test_scan_filters(shell):
+def test_scan_filters_by_reason_and_by_label(shell):
     def names(options):
         return {
             each["name"] for each in json.loads(shell(f"qosgate scan -A -ojson --fail-on=never {options}"))["workloads"]

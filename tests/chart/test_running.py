@@ -49,7 +49,7 @@ def server(serve_chart, own_plane):
         ("patch nodes", False),
     ],
 )
-def test_permissions(own_plane, server, action, allowed):
+def test_the_service_account_may_do_only_what_it_needs(own_plane, server, action, allowed):
     assert own_plane.kubectl("auth", "can-i", *action.split(), f"--as={ACCOUNT}").stdout == (
         "yes\n" if allowed else "no\n"
     )

@@ -10,7 +10,7 @@ from testbed.processes import free_port
 from tests.builders import ROOT
 
 
-def test_policy_validate(qosgate):
+def test_policy_validate_accepts_an_example_and_names_a_mistake(qosgate):
     assert "valid (mode enforce" in qosgate("policy", "validate", ROOT / "examples/strict.yaml").stdout
     refused = qosgate("policy", "validate", "-", stdin="\nmod: warn")
     assert (refused.returncode, refused.stderr) == (
@@ -27,7 +27,7 @@ def test_policy_show_prints_the_same_policy(qosgate):
     assert load_policy(shown.encode()).hash == load_policy(text.encode()).hash
 
 
-def test_policy_schema(qosgate):
+def test_policy_schema_prints_the_json_schema(qosgate):
     assert "enforce" in json.loads(qosgate("policy", "schema").stdout)["properties"]["mode"]["enum"]
 
 
@@ -60,7 +60,7 @@ def test_help_imports_neither_the_server_nor_the_client(qosgate):
     assert not imported & {"fastapi", "uvicorn", "aiohttp", "pydantic"}
 
 
-def test_the_demo(need):
+def test_the_demo_runs_to_its_end(need):
     need("kube-apiserver")
     output = subprocess.run(
         [sys.executable, "-m", "testbed.demo"], cwd=ROOT, capture_output=True, text=True, check=True

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from qosgate.client.login import Access
+from qosgate.client.access import Access
 from qosgate.commands.inputs import Inputs
 from testbed.control_plane import path_of
 from testbed.processes import eventually
@@ -47,7 +47,7 @@ def shop(plane, webhook, namespace):
     return ["--kubeconfig", plane.kubeconfig(), "-n", namespace, "--policy-configmap=qosgate/policy"]
 
 
-def test_scan(qosgate, shop, namespace):
+def test_scan_judges_each_workload_and_totals_its_namespace(qosgate, shop, namespace):
     run = qosgate("scan", *shop, "-ojson")
     result = json.loads(run.stdout)
     rows = [

@@ -56,7 +56,7 @@ def test_json_has_the_fixed_shape(qosgate, tmp_path):
         (pod(), ["missing.yaml", "--fail-on=never"], 2),
     ],
 )
-def test_exit_status(qosgate, manifest, options, status):
+def test_the_exit_status_follows_fail_on(qosgate, manifest, options, status):
     assert qosgate("check", "-", *options, stdin=stream(manifest)).returncode == status
 
 
@@ -157,7 +157,7 @@ def test_the_diff_is_a_patch_for_what_fix_writes(qosgate, tmp_path):
     assert (tmp_path / "a.yaml").read_text() == fixed
 
 
-def test_explain(qosgate, tmp_path):
+def test_explain_shows_the_class_the_kernels_numbers_and_the_setting(qosgate, tmp_path):
     (tmp_path / "p").write_text("overrides: [{name: bold, rules: {cpuLimit: {guaranteed: remove}}}]")
     manifest = pod(container(cpu="/200m", memory="/1Gi"))
     arguments = ("explain", "-", "po/web", "--policy=p", "--node-memory=64Gi")

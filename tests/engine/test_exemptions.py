@@ -89,7 +89,7 @@ def test_every_kind_of_glob_picks_a_container(glob):
     assert reasons(decision, "exempt") == [("app", "exemption")]
 
 
-def test_an_exemption_from_qos():
+def test_an_exemption_waives_the_qos_rule():
     decision = decide(pod(container(cpu="1")), exempting(["qos"], "qos: {allowed: [Guaranteed]}"))
     assert [(each.rule, each.outcome) for each in decision.findings] == [("qos", "exempt")]
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from qosgate.engine.stage import Stage
 from tests.builders import (
     PRIVILEGED,
     container,
@@ -85,7 +86,7 @@ LIMIT_FILE = {"items": [{"path": "cpu", "resourceFieldRef": {"containerName": "a
         (OPTED_OUT, "allowOptOut: false", [], None, ""),
     ],
 )
-def test_reason(manifest, rule, objects, reason, names):
+def test_a_kept_limit_has_its_reason_and_names_the_cause(manifest, rule, objects, reason, names):
     decision = decide(manifest, f"rules: {{cpuLimit: {{{rule}}}, runtimes: {{cgroup: v2}}}}", *objects)
     kept = [(each.reason.code, names in each.message) for each in decision.findings if each.outcome == "kept"]
     assert kept == ([(reason, True)] if reason else [])
@@ -134,13 +135,13 @@ def test_whether_the_server_keeps_spec_resources_concerns_only_pods_that_have_it
 
 
 def test_a_file_keeps_a_limit_that_a_default_would_replace():
-    [finding] = decide(pod(), "", limit_range(default={"cpu": "1"}), for_file=True).findings
+    [finding] = decide(pod(), "", limit_range(default={"cpu": "1"}), stage=Stage.FILE).findings
     assert (finding.outcome, "Leave it to the webhook" in finding.message) == ("kept", True)
 
 
 def test_a_fixed_file_keeps_its_mount_under_a_default():
     fixed = patched(pod(container(cpu="1/4")))
-    assert patched(fixed, "", limit_range(default={"cpu": "2"}), for_file=True)["spec"] == fixed["spec"]
+    assert patched(fixed, "", limit_range(default={"cpu": "2"}), stage=Stage.FILE)["spec"] == fixed["spec"]
 
 
 @pytest.mark.parametrize(

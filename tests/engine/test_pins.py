@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from qosgate.engine.stage import Stage
 from tests.builders import (
     PRIVILEGED,
     container,
@@ -115,7 +116,7 @@ def test_a_probe_proves_nothing_about_another_runtime_class():
 
 
 def test_the_v1_mount_is_never_written_into_a_file():
-    assert reasons(decide(pod(), runtimes("cgroup: v1"), for_file=True), "kept") == [("app", "cannot-pin")]
+    assert reasons(decide(pod(), runtimes("cgroup: v1"), stage=Stage.FILE), "kept") == [("app", "cannot-pin")]
 
 
 @pytest.mark.parametrize(
@@ -170,7 +171,7 @@ def test_a_misspelt_runtime_is_warned_about(key, value, words):
 def test_a_resize_past_the_quota_that_is_shown_is_warned_about(cpu, warned):
     running, resized = patched(pod()), patched(pod())
     first(resized)["resources"] = resources(cpu, "128Mi/256Mi")
-    assert reasons(decide_resize(running, resized), "warned") == [("app", "outgrown")] * warned
+    assert reasons(decide_resize(running, resized), "warned") == ([("app", "outgrown")] if warned else [])
     assert reasons(decide_resize(resized, resized), "warned") == []
 
 

@@ -1,3 +1,4 @@
+import ast
 import re
 
 import pytest
@@ -5,8 +6,6 @@ import pytest
 from docs.reasons_tables import PAGE, with_tables
 from qosgate.engine.reasons import Reason
 from tests.builders import ROOT, container, decide, limit_range, pod
-
-SOURCE = "".join(path.read_text() for path in (ROOT / "app").rglob("*.py"))
 
 
 def test_the_docs_list_every_reason():
@@ -16,7 +15,10 @@ def test_the_docs_list_every_reason():
 
 
 def test_every_reason_is_given_somewhere():
-    assert {each.name for each in Reason} == set(re.findall(r"\bReason\.([A-Z_0-9]+)", SOURCE))
+    """Comparing with a reason, or naming it in a table or a comment, gives it to nobody."""
+    uses = [each for path in (ROOT / "app").rglob("*.py") for each in ast.walk(ast.parse(path.read_text()))]
+    explained = {ast.unparse(each.value) for each in uses if isinstance(each, ast.Attribute) and each.attr == "explain"}
+    assert {f"Reason.{each.name}" for each in Reason} - explained == set()
 
 
 @pytest.mark.parametrize(

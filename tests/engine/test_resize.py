@@ -1,5 +1,6 @@
 import pytest
 
+from qosgate.engine.stage import Stage
 from tests.builders import container, decide_resize, limit_range, limit_ref, pod, quota, reasons, resources
 
 OPTED_OUT = {"annotations": {"qosgate.io/keep-cpu-limit": "please"}}
@@ -125,7 +126,7 @@ def test_a_default_stays_under_ignore():
 
 def test_once_mutation_is_over_a_new_limit_is_judged_as_it_stands():
     policy = "mode: enforce\nrules: {bounds: {cpu: {maxLimit: 1}}}"
-    decision = decide_resize(pod(container(cpu="1")), pod(container(cpu="1/2")), policy, final=True)
+    decision = decide_resize(pod(container(cpu="1")), pod(container(cpu="1/2")), policy, stage=Stage.RESIZE_VALIDATION)
     assert [each.reason.code for each in decision.findings] == ["not-patched", "out-of-bounds"]
 
 

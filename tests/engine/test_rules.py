@@ -1,9 +1,18 @@
+import json
+
 import pytest
 
+from qosgate.engine.stage import Stage
+from qosgate.policy.loading import load_policy
+from qosgate.webhook.handler import Context
+from qosgate.webhook.review import Review
+from qosgate.webhook.validate import validate_pod
 from tests.builders import (
+    NOW,
     autoscaler,
     container,
     decide,
+    facts_of,
     first,
     limit_range,
     owned_by,
@@ -12,6 +21,7 @@ from tests.builders import (
     quota,
     reasons,
     resources,
+    review,
     utilization,
 )
 
@@ -59,7 +69,7 @@ BARE_SIDECAR = container(cpu="", restartPolicy="Always")
         ("qos: {allowed: [Guaranteed]}", "1000m/1", "1024Mi/1Gi", None),
     ],
 )
-def test_denials(rules, cpu, memory, message):
+def test_a_broken_rule_denies_and_says_what_is_broken(rules, cpu, memory, message):
     denials = decide(pod(container(cpu=cpu, memory=memory)), f"rules: {{{rules}}}").denials
     assert [message in each.message for each in denials] == ([True] if message else [])
 
@@ -164,7 +174,7 @@ def test_an_empty_pod_level_block_is_pointed_out():
 
 def test_after_mutation_a_pod_is_judged_as_it_stands_only_in_enforce():
     rules = "\nrules: {bounds: {cpu: {maxLimit: 400m}}}"
-    enforced, audited = (decide(pod(), f"mode: {mode}{rules}", final=True) for mode in ("enforce", "audit"))
+    enforced, audited = (decide(pod(), f"mode: {mode}{rules}", stage=Stage.VALIDATION) for mode in ("enforce", "audit"))
     assert (reasons(enforced, "kept"), len(enforced.denials)) == ([("app", "not-patched")], 1)
     assert (reasons(audited, "kept"), audited.denials) == ([], [])
 
@@ -186,12 +196,14 @@ def test_the_class_before_and_after(rules, cpu, memory, before, after):
 
 
 @pytest.mark.parametrize(
-    ("annotated", "from_kubelet", "outcome"),
-    [(True, True, "exempt"), (True, False, "denied"), (False, True, "denied")],
+    ("annotated", "user", "outcome"),
+    [(True, "system:node:a", "exempt"), (True, "ann", "denied"), (False, "system:node:a", "denied")],
 )
-def test_a_mirror_pod_needs_both_its_annotation_and_a_kubelet(annotated, from_kubelet, outcome):
+def test_a_mirror_pod_needs_both_its_annotation_and_a_kubelet(annotated, user, outcome):
     manifest = pod(metadata={"annotations": {"kubernetes.io/config.mirror": "1"} if annotated else {}})
-    decision = decide(manifest, "rules: {cpuLimit: {action: forbid}}", from_kubelet=from_kubelet)
+    context = Context(load_policy(b"rules: {cpuLimit: {action: forbid}}"), None, facts_of("shop"), NOW)
+    body = json.dumps(review(manifest, userInfo={"username": user})).encode()
+    decision = validate_pod(Review(body), context).report.decision
     assert [each.outcome for each in decision.findings] == [outcome]
 
 
@@ -208,7 +220,7 @@ def test_from_request_never_lowers_a_limit():
 
 
 def test_a_value_is_not_added_once_mutation_is_over():
-    decision = decide(pod(container(cpu="")), f"mode: enforce\n{DEFAULTS}", final=True)
+    decision = decide(pod(container(cpu="")), f"mode: enforce\n{DEFAULTS}", stage=Stage.VALIDATION)
     assert (reasons(decision, "kept"), decision.changes) == ([("app", "not-patched")], ())
 
 
@@ -224,13 +236,18 @@ def test_a_value_that_is_withheld_costs_its_neighbours_nothing():
 @pytest.mark.parametrize(("final", "denials"), [(False, ["forbidden"]), (True, [])])
 def test_a_limit_ranges_default_is_filled_in_only_before_the_api_server_has_done_it(final, denials):
     ranges = limit_range(default={"cpu": "1"})
-    decision = decide(pod(container(cpu="1")), "rules: {cpuLimit: {action: forbid}}", ranges, final=final)
+    decision = decide(
+        pod(container(cpu="1")),
+        "rules: {cpuLimit: {action: forbid}}",
+        ranges,
+        stage=Stage.VALIDATION if final else Stage.CREATE,
+    )
     assert [each.reason.code for each in decision.denials] == denials
     assert all('default of LimitRange "ranges"' in each.message for each in decision.denials)
 
 
 def test_the_final_call_judges_a_pod_that_looks_invalid():
-    decision = decide(pod(container(cpu="2/1")), "rules: {cpuLimit: {action: forbid}}", final=True)
+    decision = decide(pod(container(cpu="2/1")), "rules: {cpuLimit: {action: forbid}}", stage=Stage.VALIDATION)
     assert reasons(decision, "denied") == [("app", "forbidden")]
 
 

@@ -42,7 +42,7 @@ def test_agrees_with_the_api_server(case):
         pytest.param("1." + "0" * 100_000 + "1", 1001, id="long fraction"),
     ],
 )
-def test_value(written, thousandths):
+def test_a_quantity_is_read_in_thousandths(written, thousandths):
     assert parse_quantity(written) == thousandths
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qosgate.formats.yaml import load_yaml
-from qosgate.manifests import sources
+from qosgate.manifests.read import sources
 from tests.builders import ROOT, inventory_of, pod, workload
 
 SHOP = (ROOT / "examples/manifests/shop.yaml").read_text()

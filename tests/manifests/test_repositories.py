@@ -11,7 +11,7 @@ import yaml
 
 from qosgate.commands.fix import fix
 from qosgate.commands.inputs import Inputs
-from qosgate.manifests import writing
+from qosgate.manifests.edit import writer
 from qosgate.manifests.inventory import Selection
 from testbed.webhook import QOSGATE
 from tests.builders import container, cpu_max, pod, quota, shown, workload
@@ -227,7 +227,7 @@ def test_after_ctrl_c_the_changed_files_are_named(tree, tmp_path, monkeypatch):
         os.kill(os.getpid(), signal.SIGINT)
 
     texts, notes = tree({"a.yaml": API, "b.yaml": workload("Job")}).texts(), []
-    monkeypatch.setattr(writing.Path, "replace", interrupted)
+    monkeypatch.setattr(writer.Path, "replace", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fix(Selection([str(tmp_path)]), Inputs(note=notes.append))
     assert [name for name, text in tree.texts().items() if text != texts[name]] == ["a.yaml"]

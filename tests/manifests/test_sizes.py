@@ -101,7 +101,11 @@ def test_only_the_overlay_that_was_measured_changes(tree, qosgate, has_dev):
             "base/a.yaml": tuple(each | {"metadata": {"name": "api"}} for each in (API, SCALER)),
         }
     )
-    own = [{**patches[0], "target": {"kind": kind}} for kind in ("Deployment", "HorizontalPodAutoscaler")] * has_dev
+    own = (
+        [{**patches[0], "target": {"kind": kind}} for kind in ("Deployment", "HorizontalPodAutoscaler")]
+        if has_dev
+        else []
+    )
     tree(
         {"prod/kustomization.yaml": {"resources": ["../base"], "namespace": "shop", "patches": own}}
         | report(autoscalers=[LIVE_SCALER])

@@ -118,11 +118,12 @@ class TestOnCgroupV2:
             time.sleep(1)
             return node.get("-n enforced pod/web")["status"].get("containerStatuses", [{}])[0]
 
-        app = box("app", "trap exit TERM; sleep 600 & wait")
+        app = box("app", "until [ -e /dev/shm/stop ]; do sleep 1; done; sleep 5; rm /dev/shm/stop")
         node.kubectl("create -f-", pod(app, namespace="enforced", terminationGracePeriodSeconds=0, **ON_V2))
         eventually(lambda: starts().get("ready"), 120)
         node.kubectl("annotate -n enforced pod/web qosgate.io/cpu-max-1500m-")
-        node.run("kubectl", "exec", "-nenforced", "web", "--", "sh", "-c", "kill 1")
+        # Not `kill 1`, whose own process could die with the container before kubectl has its status.
+        node.kubectl("exec -n enforced web -- touch /dev/shm/stop")
         eventually(lambda: (now := starts())["restartCount"] and now["ready"], 120)
         assert node.kubectl(f"exec -n enforced web -- cat {CPU_MAX}") == cpu_max(1.5)
         node.kubectl("delete -n enforced pod/web")

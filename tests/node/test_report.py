@@ -34,7 +34,7 @@ def check_that_it_is_found(node, prometheus):
     node.kubectl("delete -n monitoring deployment/api")
 
 
-def test_it_names_the_throttled_pod_and_shows_it_freed(node, rollout_values, tmp_path):
+def test_the_report_names_the_throttled_pod_and_shows_it_freed(node, rollout_values, tmp_path):
     def usage(*options):
         arguments = ["-n", "shop", "--prometheus", prometheus.url, "--fail-on=never", "-ojson", *options]
         try:

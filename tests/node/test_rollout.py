@@ -72,7 +72,7 @@ def test_start_frees_a_namespace_and_undo_restores_every_quota(node):
     ("kind", "failure", "words"),
     [("StatefulSet", "exit 7", "exit code 7"), ("Deployment", "exec tail /dev/zero", "lack of memory")],
 )
-def test_it_puts_back_a_workload_that_fails_and_stops(node, kind, failure, words):
+def test_a_rollout_puts_back_a_workload_that_fails_and_stops(node, kind, failure, words):
     namespace = kind.lower()
     # They go in the order of kind and name, two at a time.
     others = [("DaemonSet", "first", SLEEP), ("StatefulSet", "last", SLEEP)]

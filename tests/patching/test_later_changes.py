@@ -29,7 +29,7 @@ from tests.builders import (
 
 
 def reinvoked(manifest, *arguments):
-    return patched(manifest, *arguments, removed=read_record(from_builtins(manifest, Pod)).cpu_limits())
+    return patched(manifest, *arguments, recorded=read_record(from_builtins(manifest, Pod)).cpu_limits())
 
 
 def copied(manifest, cpu, *arguments):
@@ -85,7 +85,7 @@ def test_a_copy_with_a_new_limit_is_shown_that_and_gets_new_literals():
     assert env_of(first(copied(result, "1/5"))) == {"CORES": "5", "M": "5000"}
 
 
-def test_so_does_a_copy_of_a_pod_that_the_first_release_patched():
+def test_a_copy_of_a_pod_that_the_first_release_patched_gets_new_variables():
     assert env_of(first(copied(FIRST_RELEASE_POD, "1/8"))) == {
         "CORES": "8",
         "JAVA_TOOL_OPTIONS": "-XX:ActiveProcessorCount=8 -ea",

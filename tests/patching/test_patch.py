@@ -3,6 +3,7 @@ from random import Random
 
 import pytest
 
+from qosgate.engine.stage import Stage
 from qosgate.kube.blocks import blocks_of
 from qosgate.kube.pod import Pod, from_builtins
 from qosgate.patching.patch import creation_patch
@@ -43,7 +44,7 @@ def test_a_patch_applies_gives_the_decided_pod_can_be_undone_and_is_final():
         if '"Container"' in json.dumps(constraints):
             continue  # The server fills those in, so a real one is asked in test_no_harm.
         assert (values(again.after), list(again.changes)) == (values(decision.after), []), (manifest, policy)
-        final = decide(result, policy.replace("{", '{"mode": "enforce", ', 1), *constraints, final=True)
+        final = decide(result, policy.replace("{", '{"mode": "enforce", ', 1), *constraints, stage=Stage.VALIDATION)
         if not again.is_invalid:
             assert final.findings == again.findings
         if decision.changes and not constraints:

@@ -36,7 +36,7 @@ def test_an_empty_policy_is_the_default_example(text):
         json.dumps(yaml.safe_load(SAMPLE), indent="\t").encode(),
     ],
 )
-def test_saved_another_way(content):
+def test_a_policy_saved_another_way_is_the_same_policy(content):
     assert load_policy(content).hash == load_policy(SAMPLE.encode()).hash
 
 

@@ -26,7 +26,7 @@ from tests.builders import container, decide, patched, pod, reasons
         ("{namespaces: [shop], priorityClasses: [low]}", False),
     ],
 )
-def test_match(match, applies):
+def test_an_override_applies_only_where_its_match_holds(match, applies):
     manifest = pod(metadata={"labels": {"app": "web"}}, priorityClassName="high")
     decision = decide(manifest, f"overrides: [{{match: {match}, mode: enforce}}]", labels={"tier": "gold"})
     assert decision.mode == ("enforce" if applies else "audit")

@@ -5,13 +5,14 @@ import re
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from qosgate.patching.documents import children
 from qosgate.patching.record import RECORD_ANNOTATION
 from qosgate.server.endpoint import MAX_BODY_BYTES
 from qosgate.webhook.review import MAX_CONTAINERS
@@ -119,6 +120,28 @@ def test_the_largest_reviews_at_once_stay_within_the_charts_memory(server):
     assert server.memory_mib("VmHWM") < int(limit.removesuffix("Mi"))
 
 
+@pytest.mark.parametrize(
+    ("start", "part"),
+    [
+        pytest.param(b"POST /mutate HTTP/1.1\r\nHost: x\r\n", b"a: b\r\n", id="header lines"),
+        pytest.param(b"POST /mutate HTTP/1.1\r\nHost: x\r\nName: ", b"a", id="one header"),
+        pytest.param(b"POST /mutate?", b"a", id="the URL"),
+        pytest.param(
+            b"POST /mutate HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n", b"a: b\r\n", id="trailers"
+        ),
+    ],
+)
+def test_a_head_without_end_costs_no_memory(tmp_path, start, part):
+    with offline(tmp_path, POLICY) as server:
+        before, mebibyte = server.memory_mib("VmHWM"), part * ((1 << 20) // len(part))
+        with connect(server) as connection, suppress(OSError):
+            connection.sendall(start)
+            for _ in range(60):
+                connection.sendall(mebibyte)
+        assert server.http.post("/mutate", content=GOOD).is_success
+        assert server.memory_mib("VmHWM") - before < 10
+
+
 def test_slow_and_idle_clients_do_not_starve_the_others(server):
     large = review(pod(UNLIMITED | {"args": ["x" * 1_000_000]}))
     with ExitStack() as stack:
@@ -181,10 +204,10 @@ def test_a_tenants_autoscaler_is_honoured_however_large_or_deep(plane, webhook, 
 
 
 def paths(value, path=()):
-    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    return [path] * bool(path) + [
-        each for key, child in children if key != "managedFields" for each in paths(child, (*path, key))
-    ]
+    for key, child in children(value):
+        if key != "managedFields":
+            yield (*path, key)
+            yield from paths(child, (*path, key))
 
 
 REAPPLIED = review(pod(), "UPDATE", oldObject=patched(pod()))
@@ -198,7 +221,7 @@ JUNK = st.sampled_from(
 def test_a_mangled_review_is_answered_or_refused_but_never_an_error(server, seed, data):
     mangled = json.loads(seed)
     for _ in range(data.draw(st.integers(1, 3))):
-        *parents, key = data.draw(st.sampled_from(paths(mangled)))
+        *parents, key = data.draw(st.sampled_from(list(paths(mangled))))
         holder = mangled
         for step in parents:
             holder = holder[step]

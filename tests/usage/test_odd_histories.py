@@ -60,7 +60,7 @@ def options(own_plane, need, tmp_path_factory):
         yield ["-A", "--kubeconfig", own_plane.kubeconfig(), "--prometheus", prometheus.url, f"--until={iso(END)}"]
 
 
-def test_suggestions(qosgate, options):
+def test_odd_histories_get_the_right_suggestion_or_none(qosgate, options):
     found = {
         each["name"]: each["usage"][0] for each in json.loads(qosgate("report", *options, "-ojson").stdout)["workloads"]
     }

@@ -85,7 +85,7 @@ def show(qosgate, tmp_path):
             http.delete(browser.session)
 
 
-def test_it_sorts_filters_and_asks_the_network_for_nothing(show, measured):
+def test_the_page_sorts_filters_and_asks_the_network_for_nothing(show, measured):
     page = show(*measured)
     page.resize(1440)
     assert page.workloads()[:2] == ["shop/api", "shop/db"]

@@ -50,7 +50,7 @@ def predict(scaler, manifest, pods, millicores, mebibytes):
     return first_step(spec, pods, wanted), wanted
 
 
-def test_the_controller_agrees(own_plane, need):
+def test_the_real_autoscaler_calls_for_the_replicas_that_we_predict(own_plane, need):
     def metrics_api(call):
         found = re.search(r"app=(\w+)", unquote(call.path))
         resources = [{"name": "pods", "namespaced": True, "kind": "PodMetrics", "verbs": ["get", "list"]}]

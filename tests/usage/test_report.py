@@ -81,7 +81,7 @@ def test_autoscalers_and_capacity(qosgate, measured):
     assert (totals["pools"][0]["nodesFreed"], totals["monthlySavingAtMost"]) == (2, approx(149.96))
 
 
-def test_before_and_after(qosgate, measured):
+def test_compare_to_gives_the_figures_before_and_after(qosgate, measured):
     search = usage(qosgate(*measured, "-ojson", f"--compare-to={shop.iso(shop.MIDDLE + 60)}"))["search"]
     assert (search["before"]["throttleRatio"], search["throttleRatio"], search["cpuP95"]) == approx((0.62, None, 0.75))
 
@@ -103,7 +103,7 @@ def test_the_text_leads_with_the_summary_weighs_by_cpu_and_never_shows_no_data_a
     assert "today's requests fill 4 of the 4, and the suggested ones would fill 2" in brief
 
 
-def test_without_prometheus(qosgate, cluster):
+def test_a_report_without_prometheus_has_no_usage_and_still_judges(qosgate, cluster):
     run = qosgate(*cluster, "-ojson")
     assert (run.returncode, usage(run)["api"]["throttleRatio"], usage(run)["api"]["limitFate"]) == (
         1,
@@ -120,7 +120,7 @@ def relay(prometheus, call):
     return answer.status_code, {}, answer.content
 
 
-def test_token_headers_and_ca(qosgate, measured, prometheus, tmp_path):
+def test_a_store_is_reached_with_a_token_headers_and_a_ca(qosgate, measured, prometheus, tmp_path):
     def gateway(call):
         is_ours = (call.headers["Authorization"], call.headers["X-Scope-OrgID"]) == ("Bearer s3cret", "shop")
         return relay(prometheus, call) if is_ours else (401, {}, b"no")
@@ -225,7 +225,7 @@ def test_a_missing_path_prefix_is_named(qosgate, measured, prometheus):
     assert "Check the URL" in qosgate(*measured, f"--prometheus={prometheus.url.removesuffix('/prom')}").stderr
 
 
-def test_its_sizes_reach_the_files(qosgate, measured, tmp_path):
+def test_a_reports_sizes_reach_the_files(qosgate, measured, tmp_path):
     (tmp_path / "report").write_text(qosgate(*measured, "-ojson").stdout)
     manifests = [workload("Deployment", container(cpu="200m", memory="512Mi/1Gi"), name="web"), shop.OBJECTS[-3]]
     run = qosgate("fix", "-", "--sizes=report", stdin=json.dumps({"kind": "List", "items": manifests}))

@@ -119,7 +119,7 @@ def test_a_denial_lists_every_violation(plane, webhook, namespace):
         ("qos: {action: deny, allowed: [Guaranteed]}", "1", "/1Gi", "denied"),
     ],
 )
-def test_each_action(plane, webhook, namespace, rule, cpu, memory, expected):
+def test_each_action_admits_patches_or_denies_on_a_real_server(plane, webhook, namespace, rule, cpu, memory, expected):
     webhook.set_policy(f"{ENFORCE}rules: {{{rule}}}")
     response = plane.submit(pod(container(cpu=cpu, memory=memory), namespace=namespace))
     if response.status_code == 403:

@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+from qosgate.client.watch import Neighbours
 from qosgate.cluster.limit_ranges import LimitRangeWatch
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.pod import from_builtins
@@ -103,7 +104,7 @@ def test_little_is_remembered_of_a_storm_of_large_ones():
         watch, bounds = LimitRangeWatch(), {f"example.com/{number}": "1" for number in range(100)}
         for number in range(100):
             item = from_builtins(limit_range(name=f"r{number}", max={"cpu": "2", **bounds}), LimitRange)
-            watch._put({}, item, is_live=True)
+            watch._put(Neighbours(), item, is_live=True)
         return watch.lingering("shop")
 
     remembered = asyncio.run(storm())

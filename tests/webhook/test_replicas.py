@@ -1,8 +1,12 @@
 """A further replica gets the answer that it would have got by itself."""
 
+import copy
 import json
+import os
 from datetime import timedelta
+from random import Random
 
+import jsonpatch
 import pytest
 
 from qosgate.policy.loading import load_policy
@@ -11,7 +15,20 @@ from qosgate.webhook.mutate import mutate_pod
 from qosgate.webhook.replicas import Replicas
 from qosgate.webhook.review import Review
 from qosgate.webhook.validate import validate_pod
-from tests.builders import ENFORCE, NOW, container, facts_of, failed_create, owned_by, patched, pod, quota, review
+from tests.builders import (
+    ENFORCE,
+    NOW,
+    container,
+    facts_of,
+    failed_create,
+    first,
+    owned_by,
+    patched,
+    pod,
+    quota,
+    review,
+)
+from tests.generators import random_constraints, random_pod, random_rules
 
 POLICY = load_policy(
     b"""
@@ -46,7 +63,7 @@ def warmed(handler, body, surroundings):
 
 
 @pytest.mark.parametrize("handler", [mutate_pod, validate_pod])
-def test_it_is_not_judged_again_whatever_its_name_and_token_volume(handler):
+def test_a_replica_is_not_judged_again_whatever_its_name_and_token_volume(handler):
     def counting(*arguments):
         calls.append(None)
         return handler(*arguments)
@@ -59,6 +76,7 @@ def test_it_is_not_judged_again_whatever_its_name_and_token_volume(handler):
 GOLD = replica(labels={"tier": "gold"})
 MIRROR = {"annotations": {"kubernetes.io/config.mirror": "1"}}
 TRIAL = {"annotations": {"qosgate.io/dry-run": ""}}
+OPT_OUT = {"annotations": {"qosgate.io/keep-cpu-limit": "x"}}
 REFUSAL = failed_create("ReplicaSet", "api")
 
 
@@ -69,7 +87,7 @@ REFUSAL = failed_create("ReplicaSet", "api")
         pytest.param((replica(), context()), (GOLD, context()), id="label"),
         pytest.param(
             (replica(), context()),
-            (replica(annotations={"qosgate.io/keep-cpu-limit": "x"}), context()),
+            (replica(**OPT_OUT), context()),
             id="annotation",
         ),
         pytest.param((replica(), context()), (replica(kind="Database"), context()), id="owner"),
@@ -103,3 +121,51 @@ def test_a_submitted_record_is_not_taken_for_ours():
     replicas = warmed(validate_pod, ours, context())
     assert replicas.handle(validate_pod, read(ours), context()).answer.warnings
     assert not replicas.handle(validate_pod, read(theirs), context()).answer.warnings
+
+
+def test_a_cached_answer_equals_a_fresh_one():
+    """Each workload's pods drift, one thing at a time, and so does all around them."""
+
+    def counting(handler):
+        return lambda *arguments: (fresh.append(None), handler(*arguments))[1]
+
+    random, replicas, fresh, reviews = Random(os.environ.get("QOSGATE_TEST_SEED", "1")), Replicas(), [], 0
+    handlers = {each: counting(each) for each in (mutate_pod, validate_pod)}
+    drifts = {
+        "spec": lambda: random_pod(random)["spec"],
+        "labels": lambda: random.choice([{}, {"tier": "gold"}]),
+        "annotations": lambda: random.choice([{}, MIRROR, TRIAL, OPT_OUT]).get("annotations", {}),
+        "owner": lambda: random.choice(["StatefulSet", "StatefulSet", "Database"]),
+        "status": lambda: random.choice([{}, {"qosClass": "Guaranteed"}]),
+        "request": lambda: random.choice([{}, {"dryRun": True}, {"userInfo": {"username": "system:node:a"}}]),
+        "objects": lambda: (
+            random_constraints(random) + random.choice([[], [], [], [failed_create("StatefulSet", "api")]])
+        ),
+        "policy": lambda: random.choice(
+            [POLICY, load_policy(json.dumps({"mode": "enforce", "rules": random_rules(random)}).encode())]
+        ),
+        "now": lambda: NOW + timedelta(hours=random.choice([0, 1, 24])),
+    }
+    state = {key: drift() for key, drift in drifts.items()}
+    for number in range(1500):
+        if random.random() < 0.5:
+            key = random.choice(list(drifts))
+            state[key] = drifts[key]()
+        token = "kube-api-access-" + "".join(random.choices("bcdfghjklm", k=5))
+        metadata = owned_by("apps/v1", state["owner"], "api", labels=state["labels"], annotations=state["annotations"])
+        manifest = pod(name=f"api-{number}", metadata=metadata) | {
+            "spec": copy.deepcopy(state["spec"]),
+            "status": state["status"],
+        }
+        manifest["spec"].setdefault("volumes", []).append({"name": token, "projected": {}})
+        first(manifest).setdefault("volumeMounts", []).append({"name": token, "readOnly": True, "mountPath": "/run"})
+        surroundings = context(*state["objects"], policy=state["policy"], now=state["now"])
+        for handler, counted in handlers.items():
+            body, reviews = review(manifest, uid=str(number), **state["request"]), reviews + 1
+            cached, expected = replicas.handle(counted, read(body), surroundings), handler(read(body), surroundings)
+            assert cached.answer == expected.answer
+            assert (cached.report and cached.report.findings_json) == (
+                expected.report and expected.report.findings_json
+            )
+            manifest = jsonpatch.apply_patch(manifest, json.loads(expected.answer.patch or "[]"))
+    assert len(fresh) < 0.7 * reviews

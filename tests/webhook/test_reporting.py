@@ -5,8 +5,12 @@ import json
 import pytest
 
 from qosgate.patching.record import RECORD_ANNOTATION
+from qosgate.policy.loading import load_policy
+from qosgate.webhook.handler import Context
+from qosgate.webhook.review import Review
+from qosgate.webhook.validate import validate_pod
 from testbed.processes import eventually
-from tests.builders import ENFORCE, container, limit_ref, pod, warnings
+from tests.builders import ENFORCE, NOW, container, facts_of, first, limit_ref, patched, pod, review, warnings
 
 EVERY_CHANGE = """
 rules:
@@ -50,3 +54,13 @@ def test_a_key_that_only_looks_like_a_claim_hides_nothing(plane, webhook, namesp
     webhook.set_policy(ENFORCE)
     response = plane.submit(pod(container(args=[f"f:{RECORD_ANNOTATION}"]), namespace=namespace))
     assert "CPU limit of 500m removed" in warnings(response)[0]
+
+
+@pytest.mark.parametrize(("memory", "later"), [("1Gi/1Gi", {}), ("", {"limits": {"memory": "1Gi"}})])
+def test_a_pod_is_still_denied_when_a_later_webhook_has_replaced_its_resources(memory, later):
+    rules = "requests: {missing: deny, defaults: {memory: 1Mi}}, memoryLimit: {equalsRequest: raiseRequest}"
+    policy = f"{ENFORCE}rules: {{{rules}}}"
+    manifest = patched(pod(container(memory=memory)), policy)
+    first(manifest)["resources"] = later
+    context = Context(load_policy(policy.encode()), None, facts_of("shop"), NOW)
+    assert not validate_pod(Review(json.dumps(review(manifest)).encode()), context).answer.allowed

@@ -66,5 +66,5 @@ def test_the_call_fails_where_a_label_could_change_the_verdict(policy):
         ),
     ],
 )
-def test_it_is_answered_where_none_could(policy, allowed):
+def test_a_review_is_answered_where_no_label_could_change_the_answer(policy, allowed):
     assert call(validate_pod, policy).allowed == allowed

@@ -8,9 +8,12 @@ import typer
 
 from qosgate.cli import options
 from qosgate.cli.terminal import finish, print_json, print_lines
+from qosgate.client.access import Access
 
 
+@options.with_access
 def check(
+    access: Access,
     paths: options.Paths,
     policy: options.PolicyFile = None,
     policy_configmap: options.PolicyConfigMap = None,
@@ -24,10 +27,6 @@ def check(
     fetch: options.Fetch = False,
     kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
-    as_user: options.AsUser = None,
-    as_groups: options.AsGroups = None,
 ) -> None:
     """Show what enforcing would do to manifests."""
     from qosgate.commands.check import check
@@ -35,9 +34,7 @@ def check(
     from qosgate.output.sarif import check_sarif
 
     gc.disable()  # Parsed files hold no cycles, and looking for some would take a third of the time.
-    inputs = options.inputs(
-        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
-    )
+    inputs = options.inputs(policy, policy_configmap, namespace, access)
     selection = options.selection(paths, excludes, values, fetch, kustomize_options)
     result = check(selection, inputs, use_cluster=cluster, baseline=baseline, new_baseline=write_baseline)
     if output == "text":

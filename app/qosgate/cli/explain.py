@@ -6,10 +6,13 @@ import typer
 
 from qosgate.cli import options
 from qosgate.cli.terminal import finish, note, print_json, print_lines
+from qosgate.client.access import Access
 from qosgate.commands.errors import CommandError
 
 
+@options.with_access
 def explain(
+    access: Access,
     targets: Annotated[
         list[str],
         typer.Argument(
@@ -26,10 +29,6 @@ def explain(
     fetch: options.Fetch = False,
     kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
-    as_user: options.AsUser = None,
-    as_groups: options.AsGroups = None,
 ) -> None:
     """Show what happens to a workload, and why it still has a limit."""
     from qosgate.commands.explain import explain
@@ -41,9 +40,7 @@ def explain(
         node_size = memory_quantity(node_memory)
     except ValueError as error:
         raise CommandError(f"--node-memory {error}.") from None
-    inputs = options.inputs(
-        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
-    )
+    inputs = options.inputs(policy, policy_configmap, namespace, access)
     result = explain(options.selection(targets, None, values, fetch, kustomize_options), inputs, use_cluster=cluster)
     for each in result.unread:
         note(unread_line(each))

@@ -9,9 +9,12 @@ import typer
 
 from qosgate.cli import options
 from qosgate.cli.terminal import finish, note, print_bytes
+from qosgate.client.access import Access
 
 
+@options.with_access
 def fix(
+    access: Access,
     paths: options.Paths,
     diff: Annotated[bool, typer.Option("--diff", help="Only show the changes.")] = False,
     unblock: Annotated[
@@ -29,10 +32,6 @@ def fix(
     fetch: options.Fetch = False,
     kustomize_options: options.KustomizeOptions = None,
     cluster: options.UseCluster = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
-    as_user: options.AsUser = None,
-    as_groups: options.AsGroups = None,
 ) -> None:
     """Make the webhook's changes in the files themselves. Standard input is fixed onto standard output."""
     from qosgate.commands.fix import fix
@@ -40,9 +39,7 @@ def fix(
     from qosgate.output.fix import fix_summary, unified_diff
 
     gc.disable()  # As for check.
-    inputs = options.inputs(
-        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
-    )
+    inputs = options.inputs(policy, policy_configmap, namespace, access)
     selection = options.selection(paths, excludes, values, fetch, kustomize_options)
     result = fix(selection, inputs, use_cluster=cluster, write=not diff, unblock=unblock, sizes=sizes)
     for source, text in result.texts.items():

@@ -35,4 +35,4 @@ def main(
     ] = False,
 ) -> None:
     """Remove CPU limits from Kubernetes pods without doing harm, and explain every decision."""
-    os.environ["NETRC"] = os.devnull  # Or aiohttp would add ~/.netrc's passwords to our tokens, and then refuse both.
+    os.environ["NETRC"] = os.devnull  # Or aiohttp would send Prometheus ~/.netrc's passwords, and refuse a token.

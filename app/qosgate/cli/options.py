@@ -1,15 +1,18 @@
 """The options that several commands share, spelled as kubectl spells them."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from qosgate.cli.terminal import Threshold, note, progress_bar
+from qosgate.client.access import Access
 from qosgate.commands.errors import CommandError
 
 if TYPE_CHECKING:
-    from qosgate.client.login import Access
     from qosgate.commands.inputs import Inputs
     from qosgate.manifests.inventory import Selection
 
@@ -24,10 +27,6 @@ AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="The
 UseCluster = Annotated[
     bool, typer.Option("--cluster", help="Also read quotas, LimitRanges, HPAs and labels from the cluster.")
 ]
-Kubeconfig = Annotated[str | None, typer.Option("--kubeconfig", metavar="FILE", help="By default, as for kubectl.")]
-KubeContext = Annotated[str | None, typer.Option("--context", help="A context in the kubeconfig.")]
-AsUser = Annotated[str | None, typer.Option("--as", metavar="USER", help="A user to impersonate.")]
-AsGroups = Annotated[list[str] | None, typer.Option("--as-group", metavar="GROUP", help="Repeatable.")]
 FailOn = Annotated[Threshold, typer.Option("--fail-on", help="Exit with 1 on this outcome or a graver one.")]
 Excludes = Annotated[list[str] | None, typer.Option("--exclude", metavar="GLOB", help="As in .gitignore. Repeatable.")]
 Values = Annotated[list[str] | None, typer.Option("--values", metavar="FILE", help="For Helm charts. Repeatable.")]
@@ -38,22 +37,32 @@ KustomizeOptions = Annotated[
 TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
 
 
-def access(kubeconfig: str | None, context: str | None, as_user: str | None, as_groups: list[str] | None) -> "Access":
-    from qosgate.client.login import Access
-
+def _access(
+    kubeconfig: Annotated[str | None, typer.Option(metavar="FILE", help="By default, as for kubectl.")] = None,
+    context: Annotated[str | None, typer.Option(help="A context in the kubeconfig.")] = None,
+    as_user: Annotated[str | None, typer.Option("--as", metavar="USER", help="A user to impersonate.")] = None,
+    as_groups: Annotated[list[str] | None, typer.Option("--as-group", metavar="GROUP", help="Repeatable.")] = None,
+) -> Access:
     return Access(kubeconfig, context, as_user, tuple(as_groups or ()))
 
 
-def inputs(
-    policy: Path | None,
-    policy_configmap: str | None,
-    namespace: str | None,
-    access: "Access",
-) -> "Inputs":
+def with_access(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command those four options in place of its first parameter, since Typer has no groups of options."""
+    shared, own = inspect.signature(_access).parameters, inspect.signature(command).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(_access(**{name: given.pop(name) for name in shared}), **given)
+
+    run.__signature__ = inspect.Signature([*list(own.values())[1:], *shared.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = command.__annotations__ | _access.__annotations__
+    return run
+
+
+def inputs(policy: Path | None, policy_configmap: str | None, namespace: str | None, access: Access) -> "Inputs":
     from qosgate.commands.inputs import Inputs
 
-    configmap = namespaced(policy_configmap, "--policy-configmap")
-    return Inputs(policy, configmap, namespace, access, note, progress_bar)
+    return Inputs(policy, namespaced(policy_configmap, "--policy-configmap"), namespace, access, note, progress_bar)
 
 
 def selection(

@@ -6,9 +6,12 @@ import typer
 
 from qosgate.cli import options
 from qosgate.cli.terminal import note, print_bytes, print_json, print_lines, terminal_width
+from qosgate.client.access import Access
 
 
+@options.with_access
 def plan(
+    access: Access,
     namespace: options.OneNamespace = None,
     all_namespaces: options.AllNamespaces = False,
     policy: options.PolicyFile = None,
@@ -16,10 +19,6 @@ def plan(
     output: Annotated[
         Literal["text", "json", "yaml"], typer.Option("--output", "-o", help="yaml is the edited objects.")
     ] = "text",
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
-    as_user: options.AsUser = None,
-    as_groups: options.AsGroups = None,
 ) -> None:
     """Show what holds CPU limits in each namespace, and the edits that free them. It changes nothing."""
     from qosgate.commands.plan import plan
@@ -27,9 +26,7 @@ def plan(
     from qosgate.output.plan import plan_json, plan_text
     from qosgate.output.terminal import Page
 
-    inputs = options.inputs(
-        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
-    )
+    inputs = options.inputs(policy, policy_configmap, namespace, access)
     result = plan(inputs, all_namespaces=all_namespaces)
     if output == "json":
         print_json(plan_json(result.namespaces))
@@ -39,5 +36,6 @@ def plan(
             note("There is nothing to edit.")
     else:
         given = {"--namespace": namespace, "--policy": policy, "--policy-configmap": policy_configmap}
-        same = ["-A"] * all_namespaces + [f"{name}={value}" for name, value in given.items() if value]
+        same = ["-A"] if all_namespaces else []
+        same += [f"{name}={value}" for name, value in given.items() if value]
         print_lines(plan_text(result.namespaces, same, result.scan.cluster_options, Page(terminal_width())))

@@ -9,6 +9,7 @@ import typer
 
 from qosgate.cli import options
 from qosgate.cli.terminal import finish, note, print_bytes, print_json, print_lines
+from qosgate.client.access import Access
 from qosgate.commands.errors import CommandError
 
 TOKEN_VARIABLE = "QOSGATE_PROMETHEUS_TOKEN"
@@ -16,7 +17,9 @@ TOKEN_VARIABLE = "QOSGATE_PROMETHEUS_TOKEN"
 _WINDOW, _NOW = "7d", "0s"
 
 
+@options.with_access
 def report(
+    access: Access,
     prometheus: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Or a Service as NAMESPACE/NAME:PORT, or none.", show_default="the cluster's"),
@@ -46,10 +49,6 @@ def report(
     policy: options.PolicyFile = None,
     policy_configmap: options.PolicyConfigMap = None,
     fail_on: options.FailOn = "changed",
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
-    as_user: options.AsUser = None,
-    as_groups: options.AsGroups = None,
 ) -> None:
     """Show who is throttled, what to request, what the autoscalers will do, and what it saves."""
     from qosgate.commands.report import report
@@ -83,9 +82,7 @@ def report(
     except (ValueError, OverflowError, OSError) as error:
         raise CommandError(f"{error}.") from None
 
-    inputs = options.inputs(
-        policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
-    )
+    inputs = options.inputs(policy, policy_configmap, namespace, access)
     settings = ReportOptions(
         sizing, pool_label, team_label, None if core_price is None else Price(core_price, currency)
     )
@@ -125,8 +122,8 @@ def _address(text: str | None) -> tuple[str | None, str | None]:
 
 def _headers(given: list[str], token_file: Path | None) -> dict[str, str]:
     token = (token_file.read_text("utf-8-sig") if token_file else os.environ.get(TOKEN_VARIABLE, "")).strip()
-    headers = {}
-    for line in [f"Authorization: Bearer {token}"] * bool(token) + given:
+    headers, lines = {}, [f"Authorization: Bearer {token}"] if token else []
+    for line in lines + given:
         # The value is left out of the message: it may be a secret.
         if not (header := re.fullmatch(r"([\w-]+):[ \t]*([ -~]*)", line, re.ASCII)):
             raise ValueError("Write a header as 'Name: value'. It and the token must each be one line of plain text")

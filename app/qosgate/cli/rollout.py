@@ -17,6 +17,7 @@ from qosgate.cli.terminal import (
     printing_errors,
     terminal_width,
 )
+from qosgate.client.access import Access
 from qosgate.commands.errors import CommandError
 
 app = typer.Typer(no_args_is_help=True, help="Enforce in a namespace and restart its workloads, or go back.")
@@ -25,7 +26,9 @@ _INTERRUPTED = 130
 
 
 def _paced_command(step: str) -> Callable[..., None]:
+    @options.with_access
     def command(
+        access: Access,
         namespace: options.OneNamespace = None,
         all_namespaces: options.AllNamespaces = False,
         yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
@@ -36,10 +39,6 @@ def _paced_command(step: str) -> Callable[..., None]:
             int, typer.Option(min=1, metavar="SECONDS", help="How long one may make no progress.")
         ] = 600,
         policy_configmap: options.PolicyConfigMap = None,
-        kubeconfig: options.Kubeconfig = None,
-        context: options.KubeContext = None,
-        as_user: options.AsUser = None,
-        as_groups: options.AsGroups = None,
     ) -> None:
         from qosgate.commands.rollout import start, undo
         from qosgate.commands.rollout.namespace import Conduct
@@ -50,9 +49,7 @@ def _paced_command(step: str) -> Callable[..., None]:
         def say(sentence: str) -> None:
             print_lines(Page(terminal_width()).wrap(sentence, later="    "))
 
-        inputs = options.inputs(
-            None, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)
-        )
+        inputs = options.inputs(None, policy_configmap, namespace, access)
         conduct = Conduct(Pace(at_once, healthy_for, timeout), say, print_line, lambda: yes or _ask(), dry_run)
         run = start.start if step == "start" else undo.undo
         try:
@@ -84,22 +81,20 @@ app.command("undo", help="Put the label back, and restart the workloads that run
 
 @app.command()
 @printing_errors
+@options.with_access
 def status(
+    access: Access,
     namespace: options.OneNamespace = None,
     all_namespaces: options.AllNamespaces = False,
     output: options.TextOrJson = "text",
     policy_configmap: options.PolicyConfigMap = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
-    as_user: options.AsUser = None,
-    as_groups: options.AsGroups = None,
 ) -> None:
     """Show how far it has got."""
     from qosgate.commands.rollout.run import status
     from qosgate.output.rollout import status_json, status_text
     from qosgate.output.terminal import Page
 
-    inputs = options.inputs(None, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups))
+    inputs = options.inputs(None, policy_configmap, namespace, access)
     namespaces = status(inputs, all_namespaces=all_namespaces)
     if output == "json":
         print_json(status_json(namespaces))

@@ -7,9 +7,12 @@ import typer
 
 from qosgate.cli import options
 from qosgate.cli.terminal import FINDINGS, finish, print_bytes, print_json, print_lines, terminal_width
+from qosgate.client.access import Access
 
 
+@options.with_access
 def scan(
+    access: Access,
     namespace: options.OneNamespace = None,
     all_namespaces: options.AllNamespaces = False,
     policy: options.PolicyFile = None,
@@ -28,10 +31,6 @@ def scan(
     publish: Annotated[bool, typer.Option("--publish", help="Store a Report for each workload.")] = False,
     output: Annotated[Literal["text", "json", "report"], typer.Option("--output", "-o")] = "text",
     fail_on: options.FailOn = "changed",
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
-    as_user: options.AsUser = None,
-    as_groups: options.AsGroups = None,
 ) -> None:
     """Show what enforcing would do to a cluster's workloads. Only --publish writes anything."""
     from qosgate.commands.scan import scan
@@ -41,7 +40,7 @@ def scan(
     from qosgate.output.terminal import Page
 
     result = scan(
-        options.inputs(policy, policy_configmap, namespace, options.access(kubeconfig, context, as_user, as_groups)),
+        options.inputs(policy, policy_configmap, namespace, access),
         all_namespaces=all_namespaces,
         against=against,
         dry_run=dry_run,

@@ -1,4 +1,8 @@
-"""The one list-and-watch loop, which keeps a copy of some objects current."""
+"""The one list-and-watch loop, which keeps a copy of some objects current.
+
+It lists, and then watches from the list's version. The server is asked to end each watch early, so that silence means
+a dead connection. After nearly any failure it lists again, and until a watch has lasted it counts as failing.
+"""
 
 import asyncio
 import math
@@ -13,12 +17,16 @@ import structlog
 
 from qosgate.client.api import Client, Collection, ListMetadata, Status
 from qosgate.client.errors import ClusterError
-from qosgate.kube.pod import Identity, json_decoder
+from qosgate.kube.pod import Identity, encode_json, json_decoder
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
 _HEALTHY_AFTER_SECONDS = 1.0
 _URGENT_SILENCE_SECONDS = 8.0
+_NAMESPACE_BYTES = 1 << 20
+_CLUSTER_BYTES = 32 << 20
+_ENTRY_BYTES = 100
+_MOST_LEFT_OUT = 10_000
 
 log = structlog.get_logger()
 
@@ -43,6 +51,34 @@ class _Versioned(msgspec.Struct):
 _decode_event, _decode_versioned = json_decoder(_Event), json_decoder(_Versioned)
 
 
+class Neighbours(dict[str, Any]):
+    """One namespace's objects, by name. Tenants choose how many there are and how large, so some may be left out."""
+
+    __slots__ = ("left_out", "size")
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.left_out: set[int] | None = None
+        """Hashes of their names."""
+
+    def put(self, name: str, item: object, most_bytes: int) -> None:
+        self.drop(name)
+        if self.size + (size := _size_of(item)) <= most_bytes:
+            self[name], self.size = item, self.size + size
+        else:
+            self.left_out = self.left_out or set()
+            self.left_out.add(hash(name) if len(self.left_out) < _MOST_LEFT_OUT else 0)
+
+    def drop(self, name: str) -> None:
+        if name in self:
+            self.size -= _size_of(self.pop(name))
+        elif self.left_out:
+            self.left_out.discard(hash(name))
+
+
+_NONE = Neighbours()
+
+
 class Watch(Generic[T]):
     def __init__(
         self, target: Collection, shape: type[T], on_change: Callable[[], None] = lambda: None, *, urgent: bool = False
@@ -53,7 +89,7 @@ class Watch(Generic[T]):
         """
         self._longest_silence = _URGENT_SILENCE_SECONDS if urgent else math.inf
         self.target = target
-        self.objects: dict[str, dict[str, Any]] = {}
+        self.objects: dict[str, Neighbours] = {}
         """By namespace, then name."""
         self.synced = False
         self.failing_since: float | None = None
@@ -68,7 +104,10 @@ class Watch(Generic[T]):
         self._pause = _FIRST_PAUSE_SECONDS
 
     def get(self, namespace: str, name: str) -> T | None:
-        return self.objects.get(namespace, {}).get(name)
+        return self.within(namespace).get(name)
+
+    def within(self, namespace: str) -> Neighbours:
+        return self.objects.get(namespace, _NONE)
 
     def all(self) -> list[T]:
         return [item for neighbours in self.objects.values() for item in neighbours.values()]
@@ -81,10 +120,10 @@ class Watch(Generic[T]):
         return not self.synced or (self.failing_since is not None and time.monotonic() - self.failing_since > after)
 
     async def _list(self, client: Client) -> None:
-        objects: dict[str, dict[str, Any]] = {}
+        objects: dict[str, Neighbours] = {}
         async for page in client.pages(self.target, self._shape):
             for item in page.items:
-                self._put(objects.setdefault(item.metadata.namespace, {}), item, is_live=False)
+                self._put(objects.setdefault(item.metadata.namespace, Neighbours()), item, is_live=False)
         # Swapped whole, so that no review sees half a list.
         self.objects, self._version, self.synced = objects, page.metadata.resource_version, True
         self.revision += 1
@@ -98,11 +137,10 @@ class Watch(Generic[T]):
                 await self._follow(client, min(idle_seconds, self._longest_silence))
             except ClusterError as error:
                 self._note_failure(error)
-                await asyncio.sleep(max(self._pause * random.uniform(0.5, 1), min(error.retry_after, 60)))
+                await asyncio.sleep(max(self._pause * random.uniform(0.5, 1), error.retry_after))
                 self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
 
     async def _follow(self, client: Client, idle_seconds: float) -> None:
-        # The server ends a healthy watch before the idle timeout, so that silence means a dead connection.
         lifetime = max(2, int(idle_seconds * random.uniform(0.6, 0.8)))
         query = {
             "watch": "true",
@@ -110,7 +148,7 @@ class Watch(Generic[T]):
             "resourceVersion": self._version,
             "timeoutSeconds": str(lifetime),
         }
-        async with client.request("watch", self.target, query=query, silence=idle_seconds) as response:
+        async with client.request("watch", self.target, query, silence=idle_seconds) as response:
             opened = time.monotonic()
             # A watch can be accepted and fail at once, so it has to last a moment before it counts.
             recovery = asyncio.get_running_loop().call_later(_HEALTHY_AFTER_SECONDS, self._note_health)
@@ -131,27 +169,28 @@ class Watch(Generic[T]):
             raise ClusterError(message, status.code)
         if event.type != "BOOKMARK":
             item = self._decode(content)
-            neighbours = self.objects.setdefault(item.metadata.namespace, {})
+            neighbours = self.objects.setdefault(item.metadata.namespace, Neighbours())
             is_news = True
             if event.type == "DELETED":
                 self._drop(neighbours, item)
             else:
                 is_news = self._put(neighbours, item, is_live=True)
-            if not neighbours:
+            if not (neighbours or neighbours.left_out):
                 del self.objects[item.metadata.namespace]
             self.revision += 1
             if is_news:
                 self._on_change()
         self._version = _decode_versioned(content).metadata.resource_version
 
-    def _put(self, neighbours: dict[str, Any], item: T, *, is_live: bool) -> bool:
+    def _put(self, neighbours: Neighbours, item: T, *, is_live: bool) -> bool:
         """Says whether that changes anything. `is_live` is false for an item of a list."""
         is_news = bool(neighbours.get(item.metadata.name) != item)
-        neighbours[item.metadata.name] = item
+        is_a_tenants = item.metadata.namespace and not self.target.namespace
+        neighbours.put(item.metadata.name, item, _NAMESPACE_BYTES if is_a_tenants else _CLUSTER_BYTES)
         return is_news
 
-    def _drop(self, neighbours: dict[str, Any], item: T) -> None:
-        neighbours.pop(item.metadata.name, None)
+    def _drop(self, neighbours: Neighbours, item: T) -> None:
+        neighbours.drop(item.metadata.name)
 
     def _note_health(self) -> None:
         if self.error:
@@ -170,6 +209,10 @@ class Watch(Generic[T]):
             self.failures += 1
             self.error = str(error)
             log.warning("watch failed", resource=self.target.resource, error=self.error)
+
+
+def _size_of(item: object) -> int:
+    return _ENTRY_BYTES + len(encode_json(item))
 
 
 async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -30,7 +30,6 @@ AUTOSCALERS = Collection("autoscaling/v2", "horizontalpodautoscalers")
 _NEW_NAMESPACE_WAIT_SECONDS = 0.5
 _EXAMINE_SECONDS = 600
 _RETRY_SECONDS = 5
-_NONE: dict[str, Any] = {}
 
 log = structlog.get_logger()
 
@@ -54,18 +53,15 @@ class ClusterCache:
             self.watches += [nodes.node_watch, nodes.probe_watch]
 
     def knows(self, namespace: str) -> bool:
-        return namespace in self._namespaces.objects.get("", _NONE)
+        return namespace in self._namespaces.within("")
 
-    async def wait_for(self, namespace: str) -> None:
-        """A namespace's first pod can arrive before the watch has told of the namespace."""
-        if self._namespaces.is_failing:
-            return
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_NEW_NAMESPACE_WAIT_SECONDS):
-                while not self.knows(namespace):
-                    await self._namespace_event.wait()
-
-    def facts(self, name: str) -> Facts:
+    async def facts(self, name: str) -> Facts:
+        # A namespace's first pod can arrive before the watch has told of the namespace.
+        if not (self.knows(name) or self._namespaces.is_failing):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_NEW_NAMESPACE_WAIT_SECONDS):
+                    while not self.knows(name):
+                        await self._namespace_event.wait()
         revisions = [watch.revision for watch in self.watches]
         if revisions != self._revisions:
             self._revisions = revisions
@@ -73,10 +69,10 @@ class ClusterCache:
         return self._facts[name]
 
     def _gather_facts(self, name: str) -> Facts:
-        namespace = self._namespaces.objects.get("", _NONE).get(name)
-        doubt = self._why_unknown(self._namespaces) or (
-            None if namespace else "qosgate has not seen this namespace yet"
-        )
+        namespace = self._namespaces.within("").get(name)
+        doubt = self._why_unknown(self._namespaces, name)
+        if namespace is None:
+            doubt = doubt or "qosgate has not seen this namespace yet"
         return Facts(
             name,
             Fact(namespace.metadata.labels if namespace else None, doubt),
@@ -84,7 +80,7 @@ class ClusterCache:
             self._fact(self._quotas, name),
             self._fact(self._autoscalers, name),
             self._fleet(),
-            Fact({**self._refusals.objects.get(name, _NONE)}, self._why_unknown(self._refusals)),
+            Fact({**self._refusals.within(name)}, self._why_unknown(self._refusals)),
             self._keeps_pod_resources,
         )
 
@@ -123,11 +119,15 @@ class ClusterCache:
         return Fact(nodes.fleet, self._why_unknown(nodes.node_watch) or self._why_unknown(nodes.probe_watch))
 
     def _fact(self, watch: Watch[Any], namespace: str) -> Fact[tuple[Any, ...]]:
-        return Fact(tuple(watch.objects.get(namespace, _NONE).values()), self._why_unknown(watch))
+        return Fact(tuple(watch.within(namespace).values()), self._why_unknown(watch, namespace))
 
-    def _why_unknown(self, watch: Watch[Any]) -> str | None:
+    def _why_unknown(self, watch: Watch[Any], namespace: str = "") -> str | None:
         """From the first sign of failure, since keeping a limit is harmless."""
-        return f"qosgate's list of {watch.target.resource} may be out of date" if watch.is_failing else None
+        if watch.is_failing:
+            return f"qosgate's list of {watch.target.resource} may be out of date"
+        if watch.within(namespace).left_out:
+            return f"qosgate has no room in memory for all of the {watch.target.resource}"
+        return None
 
     def _wake_waiters(self) -> None:
         self._namespace_event.set()

@@ -5,10 +5,10 @@ A pod that comes just after a LimitRange puts it on the list, and deleting it do
 """
 
 import asyncio
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from qosgate.client.api import Collection
-from qosgate.client.watch import Watch
+from qosgate.client.watch import Neighbours, Watch
 from qosgate.kube.limitrange import LimitRange, LimitRangeItem, LimitRangeSpec, default_limits
 from qosgate.kube.pod import CPU, Identity
 from qosgate.kube.quantity import Quantity
@@ -46,7 +46,7 @@ class LimitRangeWatch(Watch[LimitRange]):
             for name, cpu in self._newcomers[namespace].defaults
         )
 
-    def _put(self, neighbours: dict[str, Any], item: LimitRange, *, is_live: bool) -> bool:
+    def _put(self, neighbours: Neighbours, item: LimitRange, *, is_live: bool) -> bool:
         if self.get(item.metadata.namespace, item.metadata.name) is None:
             self._remember(item)
         return super()._put(neighbours, item, is_live=is_live)

@@ -4,15 +4,15 @@ from datetime import datetime
 from typing import Any
 
 from qosgate.client.api import Client, Collection
-from qosgate.cluster.readers import read_if_allowed
+from qosgate.cluster.readers import events_if_allowed
 from qosgate.engine.decision import Decision
 from qosgate.formats.text import printable
-from qosgate.kube.event import Event
 from qosgate.kube.pod import Metadata
 
 _SOURCE = "qosgate"
 _MESSAGE_CHARACTERS = 1024
 _ORDER = ("denied", "kept", "changed", "warned", "exempt")
+_LEADS = {"denied": "denied, as "}
 
 
 def pod_event(namespace: str, pod: Metadata, decision: Decision, now: datetime) -> dict[str, Any]:
@@ -22,9 +22,7 @@ def pod_event(namespace: str, pod: Metadata, decision: Decision, now: datetime) 
     else:
         reason, lead = "ResourcesChanged" if "changed" in outcomes else "ResourcesKept", ""
     findings = sorted(decision.findings, key=lambda each: _ORDER.index(each.outcome))
-    messages = [
-        f"{'denied, as ' * (each.outcome == 'denied')}{each.message}" for each in findings[:_MESSAGE_CHARACTERS]
-    ]
+    messages = [_LEADS.get(each.outcome, "") + each.message for each in findings[:_MESSAGE_CHARACTERS]]
     time = now.strftime("%Y-%m-%dT%H:%M:%SZ")
     return {
         "metadata": {"generateName": f"{pod.name[:50].rstrip('.-')}-"},
@@ -43,7 +41,7 @@ def pod_event(namespace: str, pod: Metadata, decision: Decision, now: datetime) 
 async def read_pod_events(client: Client, namespace: str) -> dict[str, str]:
     """Their messages, by the pod's UID."""
     target = Collection("v1", "events", namespace, field_selector=f"source={_SOURCE}")
-    return {each.involved_object.uid: each.message for each in await read_if_allowed(client, target, Event) or ()}
+    return {each.involved_object.uid: each.message async for each in events_if_allowed(client, target)}
 
 
 def _as_many_as_fit(messages: list[str], room: int) -> str:

@@ -50,6 +50,17 @@ async def read_if_allowed(client: Client, target: Collection, shape: type[T]) ->
         return None if error.status == HTTPStatus.FORBIDDEN else []
 
 
+async def events_if_allowed(client: Client, target: Collection) -> AsyncIterator[Event]:
+    """One page at a time, since any tenant can store many."""
+    try:
+        async for page in client.pages(target, Event):
+            for event in page.items:
+                yield event
+    except ClusterError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+
+
 async def read_constraints(client: Client, namespaces: Iterable[str]) -> list[Constraint]:
     """The name "" stands for every namespace. Named ones need no cluster-wide permission."""
     found: list[Constraint] = []
@@ -69,7 +80,7 @@ async def read_refusals(client: Client, namespaces: Iterable[str]) -> dict[str, 
     found: dict[str, dict[str, Refusal]] = {}
     now = datetime.now(UTC)
     for name in namespaces:
-        for event in await read_if_allowed(client, replace(FAILED_CREATES, namespace=name), Event) or ():
+        async for event in events_if_allowed(client, replace(FAILED_CREATES, namespace=name)):
             note_refusal(found.setdefault(event.metadata.namespace, {}), event, written_time(event, now))
     return found
 

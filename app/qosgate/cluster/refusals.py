@@ -1,12 +1,11 @@
 """The watch on FailedCreate Events. It keeps a few refusals for each namespace, however many Events there are."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 import structlog
 
 from qosgate.client.api import Client, Collection
-from qosgate.client.watch import Watch
+from qosgate.client.watch import Neighbours, Watch
 from qosgate.engine.refusals import note_refusal, written_time
 from qosgate.kube.event import Event
 
@@ -23,19 +22,19 @@ class RefusalWatch(Watch[Event]):
 
     def add(self, event: Event) -> None:
         """One that no controller has written."""
-        self._put(self.objects.setdefault(event.metadata.namespace, {}), event, is_live=True)
+        self._put(self.objects.setdefault(event.metadata.namespace, Neighbours()), event, is_live=True)
         self.revision += 1
 
-    def _put(self, neighbours: dict[str, Any], item: Event, *, is_live: bool) -> bool:
+    def _put(self, neighbours: Neighbours, item: Event, *, is_live: bool) -> bool:
         now = datetime.now(UTC)
         # Our own clock where it will do, since the controller's may be behind.
         refusal = note_refusal(neighbours, item, now if is_live else written_time(item, now))
         if refusal and is_live:
-            controller = f"{item.involved_object.kind}/{item.involved_object.name}"
+            controller = f"{item.involved_object.kind:.63}/{item.involved_object.name:.253}"
             log.warning("pod refused", namespace=item.metadata.namespace, controller=controller, cause=refusal.text)
         return refusal is not None
 
-    def _drop(self, neighbours: dict[str, Any], item: Event) -> None:
+    def _drop(self, neighbours: Neighbours, item: Event) -> None:
         for key in [key for key, refusal in neighbours.items() if refusal.event == item.metadata.name]:
             del neighbours[key]
 

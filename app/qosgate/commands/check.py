@@ -91,9 +91,10 @@ def load_files(
         inventory = tree.take_inventory(namespace := inputs.namespace or "default", with_bases=with_bases)
         if inventory.workloads and reported is None:
             some_given = any(each.identity.kind in _CONSTRAINING_KINDS for each in inventory.items)
+            exception = " but those in the input" if some_given else ""
             inputs.note(
                 "Assuming nodes on cgroup v2, and that there is no ResourceQuota, LimitRange or HorizontalPodAutoscaler"
-                f"{' but those in the input' * some_given}. Pass --cluster to read the cluster's."
+                f"{exception}. Pass --cluster to read the cluster's."
             )
     for each in inventory.notes:
         inputs.note(each)

@@ -6,6 +6,7 @@ from pathlib import Path
 from qosgate.commands.check import LoadedFiles, load_files
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs
+from qosgate.engine.stage import Stage
 from qosgate.formats.yaml import decode
 from qosgate.kube.pod import json_decoder
 from qosgate.manifests.edit.rewriter import Fixed, apply_rewrites
@@ -119,7 +120,7 @@ class _Fixer:
     def fix_workloads(self) -> None:
         self._refresh()
         judge, result = self._loaded.judge_of(self._inventory), self.result
-        previews = judge.previews(for_file=True)
+        previews = judge.previews(Stage.FILE)
         rewrites, left = judge.pod_rewrites(previews)
         left |= self._apply(rewrites)
         shown = {item: each for item, each in previews.items() if item.is_shown}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from qosgate.client.login import Access
+from qosgate.client.access import Access
 from qosgate.commands.errors import CommandError
 from qosgate.commands.policies import read_policy, stored_policy
 from qosgate.engine.facts import Surroundings

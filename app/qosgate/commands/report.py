@@ -16,7 +16,7 @@ from qosgate.kube.node import Node
 from qosgate.preview.scan import ClusterScan
 from qosgate.usage.history import History
 from qosgate.usage.report import ClusterView, Report, ReportOptions, build_report
-from qosgate.usage.sources.prometheus import Endpoint, Prometheus, QueryError, Reply, UnreachableError, open_prometheus
+from qosgate.usage.sources.prometheus import Endpoint, Prometheus, QueryError, UnreachableError, open_prometheus
 from qosgate.usage.sources.queries import CPU_METRIC, NamespacePods, fetch_history
 from qosgate.usage.window import Window
 
@@ -106,16 +106,16 @@ async def _find_store(client: Client, inputs: Inputs, window: Window) -> str | N
 
 @asynccontextmanager
 async def _opened(client: Client, address: str, endpoint: Endpoint) -> AsyncIterator[Prometheus]:
-    async def send(path: str, fields: Mapping[str, str]) -> Reply:
+    async def send(path: str, fields: Mapping[str, str]) -> tuple[int, bytes]:
         try:
-            reply = Reply(*await client.fetch(f"{proxy_path(address)}/{path}", fields, endpoint.timeout))
+            status, body = await client.fetch(f"{proxy_path(address)}/{path}", fields, endpoint.timeout)
         except ClusterError as error:
             raise QueryError(str(error).rstrip(".")) from None
-        if reply.status == HTTPStatus.FORBIDDEN:
+        if status == HTTPStatus.FORBIDDEN:
             raise UnreachableError("it takes the RBAC permission to get services/proxy in its namespace")
-        if reply.status >= HTTPStatus.NOT_FOUND and b'"kind":"Status"' in reply.body.replace(b" ", b""):
-            raise UnreachableError(f"the API server cannot reach that Service, and answered {reply.status}")
-        return reply
+        if status >= HTTPStatus.NOT_FOUND and b'"kind":"Status"' in body.replace(b" ", b""):
+            raise UnreachableError(f"the API server cannot reach that Service, and answered {status}")
+        return status, body
 
     if endpoint.url:
         async with open_prometheus(endpoint.url, endpoint) as prometheus:

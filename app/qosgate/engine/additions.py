@@ -6,8 +6,8 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from qosgate.engine import keep_checks as keep
 from qosgate.engine.draft import Draft
+from qosgate.engine.keep_checks import reasons_to_keep
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.rules.results import Proposal
 from qosgate.engine.violations import made_worse
@@ -36,13 +36,19 @@ def add_values(draft: Draft, rule: RuleName, proposal: Proposal) -> None:
             own_reasons[block.name].append(explanation)
     # What concerns the whole pod is judged on the values that are left.
     harmless = {block.name: proposal.values[block.name] for block in wanted if block.name not in own_reasons}
-    shared_reasons = keep.reasons_to_keep(draft, [keep.cluster_unknown, keep.refused, keep.owner])
+    shared_reasons = reasons_to_keep(draft, "addition")
     if harmless:
         shared_reasons += _against_pod(draft, replace(proposal, values=harmless))
     if not shared_reasons and draft.unchangeable:
         shared_reasons = [draft.unchangeable]
     for block in wanted:
-        draft.keep(rule, block, stays(block), own_reasons.get(block.name) or shared_reasons)
+        draft.keep(
+            rule,
+            block,
+            stays(block),
+            own_reasons.get(block.name) or shared_reasons,
+            (proposal.section, proposal.resource),
+        )
     if not shared_reasons:
         draft.accept(rule, proposal, harmless)
 

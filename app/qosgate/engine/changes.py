@@ -1,6 +1,7 @@
 """What is done to a pod, and the one place that puts it into words."""
 
 from collections.abc import Iterable, Iterator
+from typing import TypeGuard
 
 import msgspec
 
@@ -10,7 +11,7 @@ from qosgate.engine.reasons import Explanation, Reason
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block, Section, value_name
 from qosgate.kube.pod import CPU, ResourceFieldRef
-from qosgate.kube.quantity import Quantity, spell
+from qosgate.kube.quantity import Quantity
 
 _PIN = "rules.runtimes.pin"
 
@@ -55,8 +56,13 @@ Pin = EnvChange | MountChange
 Change = ResourceChange | Pin
 
 
+def is_limit_change(change: Change) -> TypeGuard[ResourceChange]:
+    """Of a CPU limit, from old to new or to none."""
+    return isinstance(change, ResourceChange) and change.section == "limits" and change.resource == CPU
+
+
 def is_removal(change: Change) -> bool:
-    return isinstance(change, ResourceChange) and change.new is None
+    return is_limit_change(change) and change.new is None
 
 
 def describe(changes: Iterable[Change]) -> Iterator[Finding]:
@@ -66,11 +72,12 @@ def describe(changes: Iterable[Change]) -> Iterator[Finding]:
         if isinstance(change, ResourceChange):
             if change.rule:
                 setting = change.key and f"rules.{change.rule}.{change.key}"
-                yield finding(change.rule, "changed", change.block, _explain(change), setting or None)
+                about = change.section, change.resource
+                yield finding(change.rule, "changed", change.block, _explain(change), setting or None, about)
         elif isinstance(change, EnvChange):
             pins.setdefault(change.block.name, (change.block, []))[1].append(_variable(change))
         elif change.new:
-            mount = f"a mounted quota of {spell(change.new.millicores)}"
+            mount = f"a mounted quota of {change.new.cpu}"
             pins.setdefault(change.block.name, (change.block, []))[1].append(mount)
         elif change.old:
             yield finding("runtimes", "changed", change.block, Reason.UNPINNED.explain(quota=change.old.cpu), _PIN)
@@ -84,9 +91,12 @@ def _explain(change: ResourceChange) -> Explanation:
     if change.limit_range:
         return Reason.DEFAULT_REMOVED.explain(limit=change.old, name=quoted(change.limit_range))
     if change.new is None:
-        return Reason.REMOVED.explain(limit=change.old, request=change.block.requests[CPU])
-    reason = Reason.RAISED if change.old else Reason.ADDED
-    return reason.explain(value=value_name(change.section, change.resource), old=change.old, amount=change.new)
+        # A later webhook may have taken the request away.
+        return Reason.REMOVED.explain(limit=change.old, request=change.block.requests.get(CPU, 0))
+    value = value_name(change.section, change.resource)
+    if change.old:
+        return Reason.RAISED.explain(value=value, old=change.old, amount=change.new)
+    return Reason.ADDED.explain(value=value, amount=change.new)
 
 
 def _variable(pin: EnvChange) -> str:

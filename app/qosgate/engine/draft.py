@@ -10,10 +10,11 @@ from qosgate.engine.findings import Finding, finding, kept
 from qosgate.engine.quota_file import find_volume, is_ours
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.rules.results import Proposal
+from qosgate.engine.stage import Stage
 from qosgate.engine.violations import Broken, exempting
 from qosgate.formats.text import quoted
-from qosgate.kube.blocks import Block, with_values
-from qosgate.kube.pod import Pod
+from qosgate.kube.blocks import Block, ValueKey, with_values
+from qosgate.kube.pod import CPU, Pod
 from qosgate.kube.qos import qos_class
 from qosgate.kube.quantity import Quantity
 from qosgate.policy.matching import Policy
@@ -21,38 +22,13 @@ from qosgate.policy.schema import RuleName
 
 
 class Draft:
-    __slots__ = (
-        "before",
-        "blocks",
-        "changes",
-        "facts",
-        "for_file",
-        "has_our_volume",
-        "has_rival_volume",
-        "now",
-        "pod",
-        "policy",
-        "reach",
-        "remarks",
-        "rules",
-        "unchangeable",
-    )
-
     def __init__(
-        self,
-        pod: Pod,
-        blocks: Sequence[Block],
-        policy: Policy,
-        facts: Facts,
-        now: datetime,
-        *,
-        final: bool,
-        for_file: bool = False,
+        self, pod: Pod, blocks: Sequence[Block], policy: Policy, facts: Facts, now: datetime, stage: Stage
     ) -> None:
         self.pod = pod
         self.facts = facts
         self.now = now
-        self.for_file = for_file
+        self.stage = stage
         self.policy = policy.for_pod(pod, facts.namespace, facts.labels.value, now.astimezone(UTC).date())
         self.rules = self.policy.rules
         self.reach = facts.fleet.value.reach(pod.spec) if facts.fleet.value else None
@@ -60,6 +36,8 @@ class Draft:
         self.has_our_volume = volume is not None and is_ours(volume[1], pod.spec)
         self.has_rival_volume = volume is not None and not self.has_our_volume
         self.before = self.blocks = blocks
+        self.has_inflated_limit = False
+        """Whether a limit that the pod is only supposed to have has had to follow a raised request."""
         self.changes: list[Change] = []
         self.remarks: list[Finding] = []
         self.unchangeable: Explanation | None = None
@@ -69,7 +47,7 @@ class Draft:
             conflict = Reason.CONFLICTING_OVERRIDES.explain(names=names, contradiction=self.policy.conflict)
             self.remarks.append(finding("policy", "warned", None, conflict))
             self.unchangeable = Reason.CONFLICT.explain()
-        elif final and self.policy.mode == "enforce":
+        elif stage.is_final and self.policy.mode == "enforce":
             self.unchangeable = Reason.NOT_PATCHED.explain()
 
     def excuse(self, rule: RuleName, block: Block | None, what: str) -> bool:
@@ -78,9 +56,11 @@ class Draft:
             self.remarks.append(exempt)
         return exempt is not None
 
-    def keep(self, rule: RuleName, block: Block, what: str, reasons: Iterable[Explanation]) -> None:
+    def keep(
+        self, rule: RuleName, block: Block, what: str, reasons: Iterable[Explanation], about: ValueKey = ("limits", CPU)
+    ) -> None:
         for explanation in reasons:
-            self.remarks.append(kept(rule, block, what, explanation))
+            self.remarks.append(kept(rule, block, what, explanation, about))
 
     def accept(self, rule: RuleName, proposal: Proposal, values: Mapping[str | None, Quantity | None]) -> None:
         """Make this part of a proposal."""

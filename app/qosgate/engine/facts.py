@@ -8,8 +8,10 @@ import msgspec
 from qosgate.engine.fleet import Fleet
 from qosgate.engine.refusals import Refusals
 from qosgate.kube.autoscaler import Autoscaler
-from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.limitrange import LimitRange, default_limits
 from qosgate.kube.namespace import NAME_LABEL, Namespace
+from qosgate.kube.pod import CPU
+from qosgate.kube.quantity import Quantity
 from qosgate.kube.quota import Quota, telling_quotas
 
 T_co = TypeVar("T_co", covariant=True)
@@ -38,6 +40,11 @@ class Facts(msgspec.Struct, frozen=True, gc=False):
     refusals: Fact[Refusals] = Fact({})
     keeps_pod_resources: Fact[bool] = Fact(True)
     """Otherwise the API server drops `spec.resources` once mutation is over."""
+
+    @property
+    def default_limits(self) -> set[Quantity | None]:
+        """The CPU limits that LimitRanges fill in."""
+        return default_limits(CPU, self.limit_ranges.value)
 
 
 def empty_namespace(name: str) -> Facts:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from qosgate.engine.reasons import Explanation, Reason
-from qosgate.kube.blocks import Block
+from qosgate.kube.blocks import Block, ValueKey
 
 Outcome = Literal["changed", "kept", "warned", "denied", "exempt"]
 
@@ -20,6 +20,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     """The key of the policy that decides it."""
     explanation: Explanation | None = None
     """Why, if the outcome is "kept"."""
+    about: ValueKey | None = None
 
     @property
     def cause(self) -> str:
@@ -40,20 +41,22 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
 
 
 def finding(
-    rule: str, outcome: Outcome, block: Block | None, explanation: Explanation, setting: str | None = None
+    rule: str,
+    outcome: Outcome,
+    block: Block | None,
+    explanation: Explanation,
+    setting: str | None = None,
+    about: ValueKey | None = None,
 ) -> Finding:
     """The wording continues from the block's name, or from "the pod". A rule's `setting` is cited at the end."""
     subject, container = (block.title, block.name) if block else ("the pod", None)
     remedy = explanation.remedy and f". {explanation.remedy}"
-    message = (
-        f"{subject} {explanation.wording}{remedy} ({setting})."
-        if setting
-        else f"{subject} {explanation.wording}{remedy}."
-    )
-    return Finding(rule, outcome, explanation.reason, container, message, setting or explanation.setting)
+    citation = f" ({setting})" if setting else ""
+    message = f"{subject} {explanation.wording}{remedy}{citation}."
+    return Finding(rule, outcome, explanation.reason, container, message, setting or explanation.setting, about=about)
 
 
-def kept(rule: str, block: Block, what: str, why: Explanation) -> Finding:
+def kept(rule: str, block: Block, what: str, why: Explanation, about: ValueKey) -> Finding:
     """`what` is how the block stays, such as "keeps its CPU limit of 2"."""
     message = f"{block.title} {what}: {why.wording}{why.remedy and '. '}{why.remedy}."
-    return Finding(rule, "kept", why.reason, block.name, message, why.setting, why)
+    return Finding(rule, "kept", why.reason, block.name, message, why.setting, why, about)

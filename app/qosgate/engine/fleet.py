@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from qosgate.formats.text import quoted
+from qosgate.formats.text import first_few, plural, quoted
 from qosgate.kube.node import Node
 from qosgate.kube.placement import Placement
 from qosgate.kube.pod import PodSpec
@@ -41,7 +41,6 @@ class Reach(NamedTuple):
 
 
 _NO_PROBE = Proof("unproven", detail="there is no probe pod, and qosgate's log says why")
-_VIRTUAL, _WINDOWS = Proof("virtual"), Proof("windows")
 
 
 class Fleet:
@@ -50,7 +49,7 @@ class Fleet:
         self._by_name: dict[str, tuple[Node, Proof]] = {}
         self.by_proof: dict[Proof, list[Node]] = {}
         for node in nodes:
-            proof = _VIRTUAL if node.is_virtual else _WINDOWS if node.is_windows else proofs.get(node.kind, _NO_PROBE)
+            proof = _without_probe(node) or proofs.get(node.kind, _NO_PROBE)
             self._by_name[node.metadata.name] = node, proof
             # A Fargate node is made for one pod, and takes no other.
             if not node.is_fargate:
@@ -71,11 +70,12 @@ class Fleet:
                 candidates.setdefault(proof, []).append(node)
         # A pod's author chooses how long its affinity is. Past the bound, the pod may land anywhere.
         is_too_long = placement.size * sum(map(len, candidates.values())) > _MOST_STEPS
+        allows = None if is_too_long else placement.allows
         names: dict[State, list[str]] = {}
         details: dict[State, str] = {}
         enforces_quotas = False
         for proof, nodes in candidates.items():
-            for node in nodes if is_too_long else filter(placement.allows, nodes):
+            for node in filter(allows, nodes):
                 names.setdefault(proof.state, []).append(node.metadata.name)
                 details.setdefault(proof.state, proof.detail)
                 enforces_quotas |= proof.enforces_quotas and proof.state != "windows"
@@ -86,6 +86,11 @@ class Fleet:
         return Reach({state: Nodes(_listed(each), details[state]) for state, each in names.items()}, enforces_quotas)
 
 
+def _without_probe(node: Node) -> Proof | None:
+    if node.is_virtual:
+        return Proof("virtual")
+    return Proof("windows") if node.is_windows else None
+
+
 def _listed(names: list[str]) -> str:
-    shown, more = ", ".join(map(quoted, sorted(names)[:_NAMES_SHOWN])), len(names) - _NAMES_SHOWN
-    return f"node {shown}" if len(names) == 1 else f"nodes {shown}" + (f" and {more:,} more" if more > 0 else "")
+    return f"{plural('node', len(names))} {first_few(list(map(quoted, sorted(names))), _NAMES_SHOWN)}"

@@ -1,12 +1,14 @@
-"""The keep checks: each looks for one reason why a whole pod has to keep its CPU limits."""
+"""The keep checks: each looks for one reason why a whole pod has to stay as it is. They are listed at the end."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from datetime import datetime
+from typing import Literal, NamedTuple
 
 from qosgate.engine.draft import Draft
 from qosgate.engine.facts import Facts
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.refusals import TEXT_CHARACTERS, latest_in_namespace, latest_refusal
+from qosgate.engine.stage import Stage
 from qosgate.formats.text import quoted
 from qosgate.kube.limitrange import default_limits, would_replace_limit
 from qosgate.kube.placement import sign_of_virtual_node
@@ -18,7 +20,8 @@ from qosgate.policy.schema import CpuLimitRule
 
 OPT_OUT_ANNOTATION = "qosgate.io/keep-cpu-limit"
 
-KeepCheck = Callable[[Draft], Explanation | None]
+ChangeKind = Literal["limit", "addition", "mount"]
+"""Of a CPU limit, of any other request or limit, and of a mount that the pod came with."""
 
 _LONGER_WAIT = 6
 _OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
@@ -30,7 +33,7 @@ _TOLERANT_OWNERS = frozenset(
 
 def guaranteed(draft: Draft) -> Explanation | None:
     setting, classes = draft.rules.cpu_limit.guaranteed, classes_by_version(draft.blocks)
-    if "Guaranteed" not in classes or setting == "remove":
+    if "Guaranteed" not in classes or setting == "remove" or draft.has_inflated_limit:
         return None
     is_or_may_be = "is" if classes[0] == "Guaranteed" else "may, depending on the Kubernetes version, be"
     whole_cores = [block for block in draft.blocks if CPU in block.requests and block.requests[CPU] % UNIT == 0]
@@ -50,7 +53,7 @@ def limit_range(draft: Draft) -> Explanation | None:
 
 
 def limit_range_default(draft: Draft) -> Explanation | None:
-    for each in draft.facts.limit_ranges.value if draft.for_file else ():
+    for each in draft.facts.limit_ranges.value:
         if each.has_default_limit(CPU):
             return Reason.LIMIT_RANGE_DEFAULT.explain(name=quoted(each.metadata.name))
     return None
@@ -58,7 +61,7 @@ def limit_range_default(draft: Draft) -> Explanation | None:
 
 def never_preempts(draft: Draft) -> Explanation | None:
     """Such a limit goes in a second call, which is asked for by taking out `preemptionPolicy`, and may not come."""
-    if draft.pod.spec.preemption_policy != "Never" or draft.for_file:
+    if draft.pod.spec.preemption_policy != "Never":
         return None
     for each in draft.facts.limit_ranges.value:
         if would_replace_limit(draft.blocks, CPU, default_limits(CPU, [each])):
@@ -140,21 +143,30 @@ def opt_out(draft: Draft) -> Explanation | None:
     return None
 
 
-KEEP_CHECKS: tuple[KeepCheck, ...] = (
-    guaranteed,
-    limit_range,
-    limit_range_default,
-    never_preempts,
-    quota,
-    cluster_unknown,
-    refused,
-    owner,
-    runtime_class,
-    windows,
-    virtual_node,
-    opt_out,
-)
+class KeepCheck(NamedTuple):
+    find: Callable[[Draft], Explanation | None]
+    stages: Collection[Stage] = tuple(Stage)
+    holds: tuple[ChangeKind, ...] = ("limit",)
 
 
-def reasons_to_keep(draft: Draft, checks: Iterable[KeepCheck]) -> list[Explanation]:
-    return [explanation for check in checks if (explanation := check(draft))]
+_NEW_PODS = (Stage.CREATE, Stage.REINVOCATION, Stage.VALIDATION, Stage.STORED)
+
+KEEP_CHECKS = [
+    KeepCheck(guaranteed, stages=(*_NEW_PODS, Stage.FILE)),  # A resize cannot change the class.
+    KeepCheck(limit_range),
+    KeepCheck(limit_range_default, stages=[Stage.FILE]),
+    KeepCheck(never_preempts, stages=_NEW_PODS),
+    KeepCheck(quota),
+    KeepCheck(cluster_unknown, holds=("limit", "addition")),
+    KeepCheck(refused, holds=("limit", "addition", "mount")),
+    KeepCheck(owner, holds=("limit", "addition", "mount")),
+    KeepCheck(runtime_class),
+    KeepCheck(windows),
+    KeepCheck(virtual_node),
+    KeepCheck(opt_out),
+]
+
+
+def reasons_to_keep(draft: Draft, kind: ChangeKind) -> list[Explanation]:
+    checks = [check for check in KEEP_CHECKS if kind in check.holds and draft.stage in check.stages]
+    return [explanation for check in checks if (explanation := check.find(draft))]

@@ -6,6 +6,7 @@ from qosgate.engine.draft import Draft
 from qosgate.engine.fleet import Reach
 from qosgate.engine.quota_file import ANNOTATION_BYTES, VOLUME, Cgroup
 from qosgate.engine.reasons import Explanation, Reason
+from qosgate.engine.stage import Stage
 from qosgate.formats.text import quoted
 from qosgate.kube.pod import Container, has_room_for_annotations
 from qosgate.memo import Memo
@@ -39,7 +40,7 @@ def against_pod(draft: Draft) -> Explanation | None:
 def cgroup_of_nodes(draft: Draft) -> Cgroup | Explanation | None:
     """The file that suits every node that the pod may land on, or why none does, or None if none is needed."""
     cgroup = _cgroup_of_nodes(draft)
-    return Reason.V1_IN_FILE.explain() if cgroup == "v1" and draft.for_file else cgroup
+    return Reason.V1_IN_FILE.explain() if cgroup == "v1" and draft.stage is Stage.FILE else cgroup
 
 
 def _cgroup_of_nodes(draft: Draft) -> Cgroup | Explanation | None:

@@ -1,4 +1,10 @@
-"""What a container needs in place of its CPU limit, so that its program sizes itself as before."""
+"""What a container needs when its CPU limit changes, so that its program sizes itself as before.
+
+Runtimes count their CPUs from the cgroup's quota, and would otherwise start threads for the whole node. So the old
+quota is mounted over the cgroup's file, which serves every runtime. Where that could stop the container, a named
+runtime gets its own variable instead, and any other container keeps its limit. A variable that reads `limits.cpu` is
+given its old value.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,6 +18,7 @@ from qosgate.engine.findings import Finding, finding
 from qosgate.engine.mount_checks import against_container, against_pod, cgroup_of_nodes
 from qosgate.engine.quota_file import Cgroup, QuotaFile, mounted_file, quota_file
 from qosgate.engine.reasons import Explanation, Reason
+from qosgate.engine.stage import Stage
 from qosgate.engine.variables import RUNTIME_VARIABLES, literal, pin_runtime
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block
@@ -41,7 +48,8 @@ class PinPlanner:
 
     def plan(self, block: Block, limit: Quantity) -> PinPlan:
         plan = PinPlan([], [])
-        if (container := block.container) is None:
+        # A running pod cannot be given a pin. It has the one for the limit that it was created with.
+        if (container := block.container) is None or self._draft.stage.is_resize:
             return plan
         if (volume := self._volume_readers.get(container.name)) is not None:
             plan.reasons.append(Reason.VOLUME_READS_LIMIT.explain(name=quoted(volume)))
@@ -112,13 +120,12 @@ def mend_mounts(draft: Draft) -> None:
     for before, block in zip(draft.before, draft.blocks, strict=True):
         if block.container is None or (old := mounted_file(block.container)) is None:
             continue
-        if draft.for_file and CPU in block.limits and CPU not in getattr(block.written, "limits", ()):
+        if draft.stage is Stage.FILE and CPU in block.limits and CPU not in getattr(block.written, "limits", ()):
             continue  # The limit is a LimitRange's default, which the webhook removes.
-        if cpu_limit_in_effect(block, draft.blocks):
-            new = None
-        elif cpu_limit_in_effect(before, draft.before):
+        limit = cpu_limit_in_effect(block, draft.blocks)
+        if limit != cpu_limit_in_effect(before, draft.before):
             continue  # It has just been planned.
-        elif against_container(block.container):
+        if limit or against_container(block.container):
             new = None
         else:
             # The v1 file stops a container on a v2 node, while the v2 file does nothing on a v1 node.

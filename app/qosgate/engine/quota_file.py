@@ -90,12 +90,13 @@ def is_ours(volume: Volume, spec: PodSpec) -> bool:
 
 def _file_of(mount: VolumeMount) -> QuotaFile | None:
     file = file_named(mount.sub_path)
-    return file if file and _MOUNT_PATHS[file.cgroup] == mount.mount_path else None
+    return file if file and file.mount_path == mount.mount_path else None
 
 
 def _parse(name: str) -> QuotaFile | None:
-    parts = _NAME.fullmatch(name)
-    return QuotaFile("v1" if parts[2] else "v2", int(parts[1])) if parts else None
+    if parts := _NAME.fullmatch(name):
+        return QuotaFile("v1" if parts[2] else "v2", int(parts[1]))
+    return None
 
 
 _FILES_BY_NAME = Memo(_parse)

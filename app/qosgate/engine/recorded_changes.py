@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from qosgate.engine.changes import Change
 from qosgate.engine.decision import Decision
 from qosgate.engine.draft import proposed_changes
-from qosgate.engine.rules import PROPOSING
+from qosgate.engine.rules import RULES
 from qosgate.kube.blocks import Block, with_values
 from qosgate.kube.qos import qos_class
 
@@ -17,10 +17,10 @@ def with_earlier_changes(decision: Decision, submitted: Sequence[Block], pins: S
     now = {block.name: block for block in decision.before}
     blocks = submitted
     changes: list[Change] = []
-    for rule, field, propose in PROPOSING:
-        for proposal in propose(getattr(decision.policy.rules, field), blocks):
+    for rule in RULES:
+        for proposal in rule.propose(decision.policy.rules, blocks):
             section, resource, values = proposal.section, proposal.resource, proposal.values
             made = {name: value for name, value in values.items() if now[name].section(section).get(resource) == value}
-            changes += proposed_changes(rule, proposal, made, blocks)
+            changes += proposed_changes(rule.name, proposal, made, blocks)
             blocks = with_values(blocks, section, resource, made)
     return replace(decision, before=tuple(submitted), qos_before=qos_class(submitted), changes=(*changes, *pins))

@@ -66,7 +66,10 @@ def note_refusal(refusals: dict[str, Refusal], event: Event, time: datetime) -> 
         key, cause = _muted_key(controller.kind, controller.name), _MUTED + cause
     if key not in refusals and len(refusals) >= _MOST_WORKLOADS:
         key = _EVERY_WORKLOAD
-    known, refusal = refusals.get(key), Refusal(time, cause[: TEXT_CHARACTERS + 1], event.metadata.name, is_muted)
+    known, refusal = (
+        refusals.get(key),
+        Refusal(time, cause[: TEXT_CHARACTERS + 1], event.metadata.name[:_LONGEST_NAME], is_muted),
+    )
     refusals[key] = max(known or refusal, refusal)
     return None if known else refusal
 

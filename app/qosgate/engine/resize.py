@@ -10,37 +10,33 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from qosgate.engine import keep_checks as keep
 from qosgate.engine.changes import ResourceChange
 from qosgate.engine.decision import Decision
 from qosgate.engine.draft import Draft
 from qosgate.engine.evaluate import why_skipped
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding
-from qosgate.engine.limits import remove_limits
-from qosgate.engine.pins import PinPlan
+from qosgate.engine.keep_checks import recent_refusal
+from qosgate.engine.limits import change_limits
 from qosgate.engine.quota_file import mounted_file
 from qosgate.engine.reasons import Reason
 from qosgate.engine.reinvocation import Limits, limit_to_put_back
 from qosgate.engine.rules.results import Proposal
+from qosgate.engine.stage import Stage
 from qosgate.engine.violations import made_worse
 from qosgate.kube.blocks import Block, blocks_of, with_values
-from qosgate.kube.limitrange import LimitRange, default_limits, supplier_of_limit
+from qosgate.kube.limitrange import LimitRange, supplier_of_limit
 from qosgate.kube.pod import CPU, Pod
 from qosgate.kube.qos import QosClass, qos_class
 from qosgate.kube.quantity import Quantity
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Rules
 
-# A resize cannot change the class, so a running pod that lacks a limit is not Guaranteed. Nor does it need
-# preemptionPolicy for a second call.
-_KEEP_CHECKS = [check for check in keep.KEEP_CHECKS if check not in (keep.guaranteed, keep.never_preempts)]
-
 
 def evaluate_resize(
-    pod: Pod, running: Pod, policy: Policy, facts: Facts, now: datetime, *, final: bool = False
+    pod: Pod, running: Pod, policy: Policy, facts: Facts, now: datetime, stage: Stage = Stage.RESIZE
 ) -> Decision:
-    """Decide what enforcing the policy does to a resize from `running` to `pod`. `final` is as for `evaluate`."""
+    """Decide what enforcing the policy does to a resize from `running` to `pod`."""
     before, blocks = blocks_of(running.spec), blocks_of(pod.spec)
     limited = {block.name for block in before if CPU in block.limits}
     new_limits = [block for block in blocks if block.name not in limited and block.limits.get(CPU)]
@@ -50,8 +46,8 @@ def evaluate_resize(
         for block in new_limits
         if (supplier := supplier_of_limit(block, CPU, facts.limit_ranges.value))
     }
-    draft = Draft(pod, blocks, policy, facts, now, final=final)
-    if why := why_skipped(_without_limits(blocks, refilled), policy, facts, final=final):
+    draft = Draft(pod, blocks, policy, facts, now, stage)
+    if why := why_skipped(_without_limits(blocks, refilled), policy, facts, stage):
         return draft.skip(why)
 
     action = draft.rules.cpu_limit.action
@@ -60,7 +56,7 @@ def evaluate_resize(
     ]
     if unwanted:
         proposal = Proposal("action", "limits", CPU, dict.fromkeys(unwanted))
-        remove_limits(draft, proposal, _KEEP_CHECKS, lambda *_: PinPlan([], []))
+        change_limits(draft, "cpuLimit", proposal)
         draft.changes = [
             replace(change, limit_range=refilled[change.block.name].metadata.name)
             if change.block.name in refilled
@@ -86,7 +82,7 @@ def restoring_changes(
     if decision.mode == "enforce" and rule.action == "forbid":
         return refills
     qos = qos_class(before)
-    is_demanded = _needs_limits(running, qos, facts) or keep.recent_refusal(running, rule, facts, now) is not None
+    is_demanded = _needs_limits(running, qos, facts) or recent_refusal(running, rule, facts, now) is not None
     without_refills = with_values(resized, "limits", CPU, dict.fromkeys(each.block.name for each in refills))
     return refills + _restored_limits(without_refills, removed, qos, facts, is_demanded=is_demanded)
 
@@ -135,7 +131,7 @@ def _restored_limits(
     resized: Sequence[Block], removed: Limits, qos: QosClass, facts: Facts, *, is_demanded: bool
 ) -> list[ResourceChange]:
     limit_ranges = facts.limit_ranges.value
-    not_the_authors = default_limits(CPU, limit_ranges) | ({None} if is_demanded else set())
+    not_the_authors = facts.default_limits | ({None} if is_demanded else set())
     blocks = [each for each in resized if each.name in removed and each.role in ("container", "sidecar")]
     limits: dict[str | None, Quantity | None] = {
         block.name: limit_to_put_back(block, removed) for block in blocks if block.limits.get(CPU) in not_the_authors

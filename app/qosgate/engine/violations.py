@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, Outcome, finding
 from qosgate.engine.reasons import Reason
-from qosgate.engine.rules import CHECKING
+from qosgate.engine.rules import RULES
 from qosgate.engine.rules.results import Violation
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block
@@ -26,13 +26,11 @@ class Broken(NamedTuple):
     def subject(self) -> tuple[object, ...]:
         """What it is about, whatever the values."""
         violation = self.violation
-        return self.rule, violation.key, violation.resource, violation.block and violation.block.name
+        return self.rule, violation.key, violation.about, violation.block and violation.block.name
 
 
 def broken_rules(rules: Rules, blocks: Sequence[Block], facts: Facts) -> list[Broken]:
-    return [
-        Broken(name, each) for name, field, check in CHECKING for each in check(getattr(rules, field), blocks, facts)
-    ]
+    return [Broken(rule.name, each) for rule in RULES for each in rule.check(rules, blocks, facts)]
 
 
 def made_worse(rules: Rules, before: Sequence[Block], after: Sequence[Block], facts: Facts) -> list[Broken]:
@@ -46,7 +44,7 @@ def findings_of(policy: PodPolicy, broken: Iterable[Broken]) -> Iterator[Finding
         block, explanation = each.violation.block, each.violation.explanation
         outcome: Outcome = "denied" if each.violation.action == "deny" else "warned"
         exempt = exempting(policy, each.rule, block, explanation.wording)
-        yield exempt or finding(each.rule, outcome, block, explanation, each.setting)
+        yield exempt or finding(each.rule, outcome, block, explanation, each.setting, each.violation.about)
 
 
 def exempting(policy: PodPolicy, rule: RuleName, block: Block | None, what: str) -> Finding | None:

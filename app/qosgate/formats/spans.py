@@ -25,7 +25,7 @@ class Span:
     def target(self) -> "Span":
         return self.children[0] if self.kind == "alias" else self
 
-    def entry(self, key: str | int) -> "Entry | None":
+    def entry(self, key: str | int) -> "SpanEntry | None":
         """The entry that counts: the last, be it written here or merged in."""
         if isinstance(key, int):
             return SpanEntry(self, self.children[key], self.children[key])
@@ -33,7 +33,8 @@ class Span:
             if name.value == key:
                 return SpanEntry(self, name, value)
             if name.value == "<<":
-                for source in value.target.children if value.target.kind == "sequence" else [value]:
+                merged = value.target.children if value.target.kind == "sequence" else [value]
+                for source in merged:
                     if found := source.target.entry(key):
                         return found
         return None

@@ -188,7 +188,9 @@ def _scalar(event: Any, parent: _Open, first_line: int, strict: bool) -> Any:
     if text[0] in _NUMBER_STARTS and (number := _NUMBER.fullmatch(digits := text.replace("_", ""))):
         if number["octal"] and strict:
             raise _error(event, first_line, f"{text} would be read as an octal number. Remove the leading 0.")
-        return int(digits, 8) if number["octal"] else int(digits, 0) if number["integer"] else float(digits)
+        if number["octal"]:
+            return int(digits, 8)
+        return int(digits, 0) if number["integer"] else float(digits)
     if text == "<<" and parent.key is _NO_KEY and isinstance(parent.value, dict) and not event.anchor:
         return _MERGE
     return text

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from qosgate.kube.blocks import Block
 from qosgate.kube.pod import CPU, ApiStruct, Identity
 from qosgate.kube.quantity import Quantity
 
@@ -14,6 +13,9 @@ class MetricTarget(ApiStruct):
     average_utilization: int | None = None
     average_value: Quantity | None = None
 
+    def __str__(self) -> str:
+        return f"{self.average_utilization}%" if self.average_utilization else str(self.average_value)
+
 
 class ResourceMetric(ApiStruct):
     name: str
@@ -24,11 +26,9 @@ class ResourceMetric(ApiStruct):
     def title(self) -> str:
         return f"{self.name} of {self.container}" if self.container else self.name
 
-    def reads(self, block: Block) -> bool:
-        """Whether the block's request is part of what the use is divided by."""
-        if self.container:
-            return block.name == self.container
-        return block.role != "init container"
+    def reads(self, name: str | None, role: str) -> bool:
+        """Whether that container's request is part of what the use is divided by."""
+        return name == self.container if self.container else role != "init container"
 
 
 class Metric(ApiStruct):

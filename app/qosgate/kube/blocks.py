@@ -11,6 +11,8 @@ from qosgate.kube.quantity import Quantity
 
 Section = Literal["requests", "limits"]
 Role = Literal["container", "init container", "sidecar", "pod"]
+ValueKey = tuple[Section, str]
+"""One request or limit, such as ("limits", "cpu")."""
 
 
 class Block(msgspec.Struct, frozen=True, eq=False, gc=False):
@@ -73,7 +75,7 @@ def containers_without(blocks: Sequence[Block], section: Section, resource: str)
     whole = pod_level(blocks)
     if whole and whole.section(section).get(resource):
         return []
-    return [block for block in blocks if not getattr(block, section).get(resource) and block is not whole]
+    return [block for block in blocks if not block.section(section).get(resource) and block is not whole]
 
 
 def with_values(

@@ -30,8 +30,8 @@ def volumes_reading_limits(spec: PodSpec) -> dict[str, str]:
     """The name of one such volume for each."""
     readers = {}
     for volume in spec.volumes:
-        for source in (volume.projected.sources or ()) if volume.projected else (volume,):
-            for item in source.downward_api.items if source.downward_api else ():
-                if item.resource_field_ref and (ref := item.cpu_limit_ref):
-                    readers[ref.container_name] = volume.name
+        sources = volume.projected.sources if volume.projected else (volume,)
+        for item in [item for each in sources or () if each.downward_api for item in each.downward_api.items]:
+            if ref := item.cpu_limit_ref:
+                readers[ref.container_name] = volume.name
     return readers

@@ -4,6 +4,8 @@ import msgspec
 
 from qosgate.kube.pod import ApiStruct, Identity
 
+_MESSAGE_CHARACTERS = 4096  # Anybody can store a megabyte.
+
 
 class ObjectReference(ApiStruct):
     kind: str = ""
@@ -19,3 +21,6 @@ class Event(ApiStruct):
     # As text, since anybody can write a year that Python does not have.
     last_timestamp: str | None = None
     event_time: str | None = None
+
+    def __post_init__(self) -> None:
+        self.message = self.message[:_MESSAGE_CHARACTERS]

@@ -87,11 +87,9 @@ def would_replace_limit(blocks: Iterable[Block], resource: str, defaults: Iterab
 
 def supplier_of_limit(block: Block, resource: str, limit_ranges: Iterable[LimitRange]) -> LimitRange | None:
     """The LimitRange whose default the block's limit is. An author who wrote the same value looks no different."""
-    limit = block.limits.get(resource)
-    for limit_range in limit_ranges if limit and block.container else ():
-        if limit in default_limits(resource, [limit_range]):
-            return limit_range
-    return None
+    if not (block.container and (limit := block.limits.get(resource))):
+        return None
+    return next((each for each in limit_ranges if limit in default_limits(resource, [each])), None)
 
 
 def with_defaults(blocks: list[Block], limit_ranges: Iterable[LimitRange]) -> list[Block]:

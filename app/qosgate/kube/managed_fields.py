@@ -26,7 +26,8 @@ class Managed(ApiStruct):
             annotations = metadata.get("f:annotations") if isinstance(metadata, dict) else None
             if isinstance(metadata, dict) and isinstance(annotations, dict) and f"f:{name}" in annotations:
                 # A parent that was left empty would be a claim on all of it.
-                depth = 3 if len(annotations) > 1 else 2 if len(metadata) > 1 else 1
-                steps = ("f:metadata", "f:annotations", f"f:{name}")[:depth]
+                steps = ["f:metadata", "f:annotations", f"f:{name}"]
+                if len(annotations) == 1:
+                    steps = steps[:2] if len(metadata) > 1 else steps[:1]
                 paths.append(("metadata", "managedFields", index, "fieldsV1", *steps))
         return paths

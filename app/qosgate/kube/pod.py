@@ -1,6 +1,7 @@
 """The fields of a Pod that qosgate reads. All others are skipped unparsed, and no patch touches them."""
 
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -215,6 +216,10 @@ class Pod(ApiStruct):
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus | None = None
 
+    @property
+    def is_mirror(self) -> bool:
+        return "kubernetes.io/config.mirror" in self.metadata.annotations
+
 
 def has_room_for_annotations(annotations: Mapping[str, str | None], more_bytes: int = 0) -> bool:
     """The API server caps the size of all of an object's annotations together."""
@@ -223,6 +228,14 @@ def has_room_for_annotations(annotations: Mapping[str, str | None], more_bytes: 
 
 def json_decoder(shape: type[T]) -> Callable[[Content], T]:
     return at_any_depth(msgspec.json.Decoder(shape, dec_hook=decode_quantity).decode)
+
+
+def encode_json(value: object) -> bytes:
+    return msgspec.json.encode(value, enc_hook=attrgetter("text"))
+
+
+def to_builtins(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=attrgetter("text"))
 
 
 def from_builtins(value: object, shape: type[T]) -> T:

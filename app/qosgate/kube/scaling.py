@@ -15,7 +15,8 @@ def counted_total(metric: ResourceMetric, blocks: Sequence[Block], section: Sect
     whole = pod_level(blocks)
     if whole is not None and not metric.container and metric.name in whole.section(section):
         return whole.section(section)[metric.name]
-    values = [block.section(section).get(metric.name) for block in blocks if block.container and metric.reads(block)]
+    counted = [block for block in blocks if block.container and metric.reads(block.name, block.role)]
+    values = [block.section(section).get(metric.name) for block in counted]
     return None if not values or None in values else sum(filter(None, values))
 
 
@@ -26,6 +27,11 @@ def usage_ratio(metric: ResourceMetric, used: int, request: int | None, pods: in
     if not request or not metric.target.average_utilization:
         return None
     return used * 100 // request / metric.target.average_utilization
+
+
+def moved_target(percent: int, old_request: int, new_request: int) -> int:
+    """The target under which it scales at the same usage as before."""
+    return max(round(percent * old_request / new_request), 1)
 
 
 def scale_up_threshold(spec: AutoscalerSpec) -> float:

@@ -11,6 +11,7 @@ from qosgate.engine.changes import ResourceChange
 from qosgate.engine.decision import Decision
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Constraint, Facts, Snapshot, Surroundings
+from qosgate.engine.stage import Stage
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.custom_workloads import KNATIVE
 from qosgate.kube.limitrange import LimitRange
@@ -30,6 +31,7 @@ from qosgate.preview.scan import ClusterScan
 from qosgate.preview.workload import Preview, preview
 
 _KINDS: dict[type, str] = {Quota: "ResourceQuota", LimitRange: "LimitRange", Autoscaler: "HorizontalPodAutoscaler"}
+_MAY_APPLY = "may apply to it, since one of the two names no namespace. Pass -n NAMESPACE."
 
 
 class Judge:
@@ -61,13 +63,12 @@ class Judge:
                 self._names[item.unit].add((value.kind, value.namespace, value.name))
             else:
                 self._written[_namespace_of(value)].append((value, item))
-        for workload, _ in inventory.workloads if classes else ():
+        for workload, _ in inventory.workloads:
             fill_in_priority(workload.pod.spec, classes.values())
 
-    def previews(self, *, for_file: bool = False) -> dict[Item, Preview]:
+    def previews(self, stage: Stage = Stage.CREATE) -> dict[Item, Preview]:
         return {
-            item: preview(workload, self._policy, facts, self._now, for_file=for_file)
-            for workload, item, facts in self._placed()
+            item: preview(workload, self._policy, facts, self._now, stage) for workload, item, facts in self._placed()
         }
 
     def pod_rewrites(self, previews: dict[Item, Preview]) -> tuple[dict[Item, Rewrite], dict[Item, str]]:
@@ -75,7 +76,7 @@ class Judge:
         rewrites, left = dict[Item, Rewrite](), {}
         for workload, item, facts in self._placed():
             if (decision := previews[item].decision).changes:
-                decide = partial(evaluate, policy=self._policy, facts=facts, now=self._now, for_file=True)
+                decide = partial(evaluate, policy=self._policy, facts=facts, now=self._now, stage=Stage.FILE)
                 if why := self.why_left(item, previews[item]):
                     left[item] = why
                 else:
@@ -183,15 +184,16 @@ class Judge:
     def _may_yet_apply(self, item: Item, judged: Preview) -> str | None:
         """An object of another namespace that may yet end up in the same one as the workload, and then matter."""
         workload = judged.workload
-        for each, namespace, why in self._from_other_namespaces(item) if item.unit.kind != "base" else ():
+        if item.unit.kind == "base":
+            return None
+        for each, namespace, why in self._from_other_namespaces(item):
             if isinstance(each, Namespace) or namespace == workload.namespace:
                 continue
             moved = replace(each, metadata=replace(each.metadata, namespace=workload.namespace))
             met = [one for one, _ in self._met(item.unit, workload.namespace)] + self._live[workload.namespace]
             facts = Snapshot([*met, moved], self._surroundings).facts(workload.namespace)
-            if len(evaluate(workload.pod, self._policy, facts, self._now, for_file=True).changes) != len(
-                judged.decision.changes
-            ):
+            changes = evaluate(workload.pod, self._policy, facts, self._now, Stage.FILE).changes
+            if len(changes) != len(judged.decision.changes):
                 return f"{_KINDS[type(each)]} {namespace}/{each.metadata.name} {why}"
         return None
 
@@ -206,14 +208,12 @@ class Judge:
         for namespace in destinations:
             for each in [one for one, _ in self._met(item.unit, namespace)] + self._live[namespace]:
                 yield each, namespace, "applies to it where Flux or Argo CD deploys it, and would keep it as it is."
-        for namespace in () if self._is_namespace_given else list(self._written):
+        if self._is_namespace_given:
+            return
+        for namespace in list(self._written):
             for each, other in self._met(item.unit, namespace):
                 if not (other.identity.namespace and (item.identity.namespace or destinations)):
-                    yield (
-                        each,
-                        namespace,
-                        "may apply to it, since one of the two names no namespace. Pass -n NAMESPACE.",
-                    )
+                    yield each, namespace, _MAY_APPLY
 
 
 def _paths_of(item: Item) -> list[str]:

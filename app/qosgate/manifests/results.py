@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 from qosgate.engine.findings import Finding
+from qosgate.kube.blocks import ValueKey
 from qosgate.kube.workloads import Workload
 from qosgate.manifests.read.limits import Unjudged
 from qosgate.manifests.read.sources import Location, Source, Unread
 from qosgate.preview.workload import Preview
 
-_RESOURCES = ("cpu", "memory")
-_VALUES_BY_RULE = {
+_VALUES_BY_RULE: dict[str, list[ValueKey]] = {
     "cpuLimit": [("limits", "cpu")],
     "runtimes": [("limits", "cpu")],
     "memoryLimit": [("limits", "memory"), ("requests", "memory")],
@@ -56,14 +56,8 @@ class FixResult(CheckResult):
 
 def location_of(workload: Workload, finding: Finding) -> Location:
     """Where the value that the finding is about is written, or else the workload."""
-    lines, about = workload.value_lines or {}, f"{finding.setting} {finding.message}".lower()
-    named = [
-        (section, resource)
-        for section in ("limits", "requests")
-        for resource in _RESOURCES
-        if f"{resource} {section[:-1]}" in about or f"{section}.{resource}" in about
-    ]
-    for value in _VALUES_BY_RULE.get(finding.rule, named):
+    lines, own = workload.value_lines or {}, [finding.about] if finding.about else []
+    for value in _VALUES_BY_RULE.get(finding.rule, own):
         if found := lines.get((finding.container, *value)):
             return Location(*found)
     return Location(workload.file or "", workload.line)

@@ -26,7 +26,9 @@ def check_text(result: CheckResult) -> list[str]:
     lines = [header] if rows else []
     for row, each in zip(rows, shown, strict=True):
         lines += [row, *(_finding_line(each, finding) for finding in each.findings)]
-    lines += [""] * bool(rows) + [*map(unjudged_line, result.unjudged), *map(unread_line, result.unread)]
+    if rows:
+        lines.append("")
+    lines += [*map(unjudged_line, result.unjudged), *map(unread_line, result.unread)]
     return [*(_overview(result) if len(lines) >= _MANY_LINES else ()), *lines, summary(result)]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from qosgate.engine.changes import EnvChange, MountChange
 from qosgate.engine.decision import Decision
-from qosgate.formats.text import printable, quoted
+from qosgate.formats.text import plural, printable, quoted
 from qosgate.formats.yaml import dump_inline
 from qosgate.kube.blocks import Block
 from qosgate.kube.cgroup import cfs_quota_microseconds, cpu_limit_in_effect, cpu_shares, oom_score_adjustments
@@ -105,7 +105,7 @@ def _in_words(block: Block, numbers: dict[str, list[Any]], node_memory: Quantity
 
     request, (quota, quota_after) = block.requests.get(CPU), numbers["cfsQuotaMicroseconds"]
     share = (
-        f"on a busy node it is guaranteed {request / UNIT:g} core{'s' * (request != UNIT)}"
+        f"on a busy node it is guaranteed {request / UNIT:g} {plural('core', request / UNIT)}"
         if request
         else "on a busy node it gets almost nothing"
     )

@@ -20,7 +20,9 @@ def fix_summary(result: FixResult) -> Iterator[str]:
     def line(verb: str, preview: Preview, detail: str = "") -> str:
         return f"{verb:<8}{preview.workload.file}:{preview.workload.line}: {preview.workload}{detail and ': '}{detail}"
 
-    done = "to edit" if not result.is_written else "resized" if result.is_about_sizes else "edited"
+    done = "resized" if result.is_about_sizes else "edited"
+    if not result.is_written:
+        done = "to edit"
     for is_made, location, words in result.others:
         yield f"{done if is_made else 'left':<8}{location}: {words}"
     yield from (line("fixed", each) for each in result.fixed if result.is_written)
@@ -32,16 +34,14 @@ def fix_summary(result: FixResult) -> Iterator[str]:
         yield from (line(f.outcome, each, f.message) for f in each.findings if f.outcome in ("denied", "kept"))
     yield from map(unjudged_line, result.unjudged)
     yield from map(unread_line, result.unread)
-    if result.is_about_sizes:
-        made = sum(is_made for is_made, _, _ in result.others)
-        yield (
-            f"{'Resized' if result.is_written else 'Would resize'} {made:,} of {count(len(result.others), 'workload')}."
-            if result.others
-            else "The report has no new size for any workload in the files. If they name no namespace, pass -n."
-        )
-        return
-    verb = "Fixed" if result.is_written else "Would fix"
-    yield f"{verb} {len(result.fixed):,} of {count(len(result.previews), 'workload')}."
+    if not result.is_about_sizes:
+        verb = "Fixed" if result.is_written else "Would fix"
+        yield f"{verb} {len(result.fixed):,} of {count(len(result.previews), 'workload')}."
+    elif result.others:
+        verb, made = "Resized" if result.is_written else "Would resize", sum(is_made for is_made, _, _ in result.others)
+        yield f"{verb} {made:,} of {count(len(result.others), 'workload')}."
+    else:
+        yield "The report has no new size for any workload in the files. If they name no namespace, pass -n."
 
 
 def unified_diff(source: Source, text: str, *, is_terminal: bool) -> str:

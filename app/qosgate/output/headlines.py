@@ -47,7 +47,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         yield _shift(rollout.oom_kills, "OOM kills a day", _NOTICEABLY)
         return
     if summary.severe is not None:
-        freed = f", and the plan would free {summary.severe_freed_by_plan:,}" * bool(summary.severe)
+        freed = f", and the plan would free {summary.severe_freed_by_plan:,}" if summary.severe else ""
         verb = "is" if summary.severe == 1 else "are"
         yield Headline(count(summary.severe, "container"), f"{verb} severely throttled by a CPU limit{freed}")
     yield Headline(
@@ -64,7 +64,7 @@ def when(summary: Summary) -> str:
         return ""
     first, last = f"{rollout.first:%Y-%m-%d %H:%M}", f"{rollout.last:%Y-%m-%d %H:%M}"
     moments = f"at {first}" if first == last else f"between {first} and {last}"
-    more = f" The edits of qosgate plan would free {summary.freed_by_plan:,} more." * bool(summary.freed_by_plan)
+    more = f" The edits of qosgate plan would free {summary.freed_by_plan:,} more." if summary.freed_by_plan else ""
     return f"Each container is compared across the moment that its limit went, {moments} UTC.{more}"
 
 
@@ -77,9 +77,9 @@ def right_sizing(report: Report, summary: Summary) -> Iterator[str]:
     totals, price = report.capacity, report.settings.price
     if (cores := totals.cores_freed) is None:
         return
-    left_out = f" That leaves out {count(summary.without_suggestion, 'container')} with no suggestion." * bool(
-        summary.without_suggestion
-    )
+    left_out = ""
+    if summary.without_suggestion:
+        left_out = f" That leaves out {count(summary.without_suggestion, 'container')} with no suggestion."
     if cores < 0:
         yield f"The suggested requests add up to {units.whole_cores(-cores)} cores more than today's.{left_out}"
         return
@@ -97,7 +97,6 @@ def right_sizing(report: Report, summary: Summary) -> Iterator[str]:
 
 def _shift(shift: Shift, words: str, margin: float = 1) -> Headline:
     before, after = (f"{each:,.1f}".removesuffix(".0") if each < 10 else f"{each:,.0f}" for each in shift)
-    verdict = (
-        "worse" if shift.after > margin * shift.before else "better" if shift.before > margin * shift.after else ""
-    )
-    return Headline(f"{before} → {after}", words, verdict if before != after else "")
+    if before == after or max(shift) <= margin * min(shift):
+        return Headline(f"{before} → {after}", words)
+    return Headline(f"{before} → {after}", words, "worse" if shift.after > shift.before else "better")

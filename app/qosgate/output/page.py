@@ -77,13 +77,7 @@ def report_html(report: Report) -> str:
 
 def _suffering(summary: Summary) -> list[Bar]:
     return [
-        Bar(
-            row.title,
-            row.container.throttled_cores,
-            "",
-            row.container.severity_now or "",
-            headlines.suffering(row),
-        )
+        Bar(row.title, row.container.throttled_cores, "", row.container.severity_now or "", headlines.suffering(row))
         for row in summary.suffering[:_LISTED]
     ]
 
@@ -108,10 +102,8 @@ def _qos_mix(report: Report) -> list[Bar]:
     for totals in report.scan.namespaces.values():
         before += totals.qos_before
         after += totals.qos_after
-    return [
-        Bar(qos, before[qos], f"{before[qos]:,}", detail=f"{after[qos]:,} if enforced" * (before[qos] != after[qos]))
-        for qos in get_args(QosClass)
-    ]
+    details = {qos: f"{after[qos]:,} if enforced" for qos in before | after if before[qos] != after[qos]}
+    return [Bar(qos, before[qos], f"{before[qos]:,}", detail=details.get(qos, "")) for qos in get_args(QosClass)]
 
 
 def _requested_against_used(report: Report) -> list[Bar]:

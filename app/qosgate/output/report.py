@@ -12,7 +12,9 @@ from qosgate.usage.summary import Summary, summarise
 
 def report_text(report: Report, top: int | None = None) -> list[str]:
     """`top` is how many containers and autoscalers to list."""
-    lines = [bold(f"CPU limits and throttling in {report.cluster}"), *[headlines.SAMPLE] * report.is_sample]
+    lines = [bold(f"CPU limits and throttling in {report.cluster}")]
+    if report.is_sample:
+        lines.append(headlines.SAMPLE)
     lines += [headlines.scope(report), *(printable(f"INCOMPLETE. Prometheus: {each}") for each in report.problems)]
     if not (rows := report.worst_first()):
         return [*lines, "There are no workloads."]
@@ -54,7 +56,8 @@ def _summary(report: Report, summary: Summary, top: int | None) -> Iterator[str]
     for figure, words, verdict in headlines.headlines(summary):
         yield bold(f"{figure.replace('→', '->')} {words}{verdict and ': '}{verdict}.")
     if summary.rollout:
-        yield from [headlines.when(summary)] * (report.earlier_window is None)
+        if report.earlier_window is None:
+            yield headlines.when(summary)
         yield from (printable(f"Worse: {row.title}. {how}") for row, how in summary.rollout.worse[:top])
     yield from map(printable, headlines.right_sizing(report, summary))
 
@@ -67,7 +70,9 @@ def _with_notes(lines: list[str], notes: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _throttling(report: Report, summary: Summary, rows: Sequence[Row]) -> list[str]:
-    header = ["THROTTLED BEFORE"] * bool(summary.rollout) + ["THROTTLED", "", "MEAN CPU"] * bool(report.window)
+    header = ["THROTTLED BEFORE"] if summary.rollout else []
+    if report.window:
+        header += ["THROTTLED", "", "MEAN CPU"]
     cells = []
     for row in rows:
         each, own = row.container, []
@@ -91,18 +96,8 @@ def _requests(rows: Sequence[Row]) -> list[str]:
         ]
         for usage, each in rows
     ]
-    header = [
-        "WORKLOAD",
-        "CONTAINER",
-        "CPU REQUEST",
-        "P95",
-        "SUGGESTED CPU",
-        "MEMORY REQUEST",
-        "PEAK",
-        "SUGGESTED MEMORY",
-        "",
-    ]
-    return table(header, cells)
+    header = ["CPU REQUEST", "P95", "SUGGESTED CPU", "MEMORY REQUEST", "PEAK", "SUGGESTED MEMORY", ""]
+    return table(["WORKLOAD", "CONTAINER", *header], cells)
 
 
 def _autoscalers(outlooks: Sequence[Outlook]) -> list[str]:

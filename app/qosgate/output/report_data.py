@@ -5,11 +5,11 @@ import io
 from dataclasses import asdict
 from typing import Any
 
-import msgspec
 from pydantic.alias_generators import to_camel
 
 from qosgate.formats.text import printable
 from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.pod import to_builtins
 from qosgate.kube.quota import Quota
 from qosgate.output.scan import scan_json
 from qosgate.usage.containers import ContainerUsage
@@ -38,7 +38,7 @@ def report_json(report: Report) -> dict[str, Any]:
         "autoscalers": [_camel(each) for each in report.autoscalers],
         "capacity": _camel(report.capacity) | money | {"currency": price and price.currency},
         **{
-            key: [_plain(each) for name in report.scan.namespaces for each in snapshot.objects(kind, name)]
+            key: [to_builtins(each) for name in report.scan.namespaces for each in snapshot.objects(kind, name)]
             for key, kind in (("quotas", Quota), ("limitRanges", LimitRange))
         },
         "unread": [{"file": None, "line": None, "message": f"Prometheus: {each}"} for each in report.problems],
@@ -97,10 +97,6 @@ def _rollout_json(rollout: RolloutSummary | None) -> dict[str, Any] | None:
     return {"first": rollout.first, "last": rollout.last} | {
         key: each and each._asdict() for key, each in shifts.items()
     }
-
-
-def _plain(value: object) -> Any:
-    return msgspec.to_builtins(value, enc_hook=lambda quantity: quantity.text)
 
 
 def _camel(value: Any) -> Any:

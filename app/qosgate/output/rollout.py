@@ -50,7 +50,9 @@ def status_text(namespaces: Sequence[NamespaceStatus], page: Page) -> list[str]:
                 f"{limits.gone:,} of {limits.total:,}",
             )
         )
-        for name, state, why in workloads if "enforce" in each.modes or each.put_back else ():
+        if "enforce" not in each.modes and not each.put_back:
+            continue
+        for name, state, why in workloads:
             details += page.wrap(f"{each.name} {name}: {why}.", f"{state:<12}") if why else []
     table = page.table(("NAMESPACE", "MODE", "WORKLOADS PATCHED", "WAITING", "LIMITS GONE"), rows)
     return [*table, *page.wrap(UNIT_NOTE), *([""] if details else []), *details]

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from qosgate.engine.reasons import Reason
-from qosgate.formats.text import quoted
+from qosgate.formats.text import first_few, quoted
 from qosgate.output.check import workload_json
 from qosgate.output.terminal import Page, bold, command_line, count, finding_line
 from qosgate.preview.plan import plan_namespaces
-from qosgate.preview.restarts import why_left
+from qosgate.preview.restarts import RESTARTED_BY_KUBECTL, why_left
 from qosgate.preview.scan import (
     ClusterScan,
     LimitCount,
@@ -22,7 +22,6 @@ from qosgate.preview.scan import (
 UNIT_NOTE = "A limit is counted for each container of each pod, and a workload with no pod counts as one."
 
 _NAMESPACES_NAMED = 10
-_RESTARTABLE = ("Deployment", "StatefulSet", "DaemonSet")
 
 
 def scan_text(scan: ClusterScan, page: Page, *, details: bool = False) -> list[str]:
@@ -87,18 +86,19 @@ def scan_json(scan: ClusterScan) -> dict[str, Any]:
                 "workloads": len(by_workload(totals.rows)),
                 "qosBefore": totals.qos_before,
                 "qosAfter": totals.qos_after,
-                "limitsGone": limits.gone,
-                "limitsRemoved": limits.would_go,
-                "limitsKept": limits.stay,
+                **_limits_json(totals.limits),
                 "ready": not totals.blockers,
                 "blockedBy": totals.blockers,
             }
             for name, totals in scan.namespaces.items()
-            for limits in [totals.limits]
         ],
         "releases": [{"change": words, "limits": limits} for words, limits in (+releases).most_common()],
         "idleExemptions": scan.idle_exemptions,
     }
+
+
+def _limits_json(limits: LimitCount) -> dict[str, int]:
+    return {"limitsGone": limits.gone, "limitsRemoved": limits.would_go, "limitsKept": limits.stay}
 
 
 def _difference_json(difference: PolicyDifference | None) -> dict[str, Any] | None:
@@ -129,8 +129,7 @@ def _blockers(rows: Sequence[ScannedWorkload], page: Page) -> Iterator[str]:
         for cause in dict.fromkeys(each.cause for each in row.preview.findings if each.reason.blocker):
             causes.setdefault(cause, Counter())[row.preview.workload.namespace] += 1
     for cause, held in causes.items():
-        more = f" and {len(held) - _NAMESPACES_NAMED:,} more" * (len(held) > _NAMESPACES_NAMED)
-        where = ", ".join(list(held)[:_NAMESPACES_NAMED]) + more
+        where = first_few(list(held), _NAMESPACES_NAMED)
         yield from ("", *page.wrap(f"For {count(held.total(), 'workload')} in {where}: {cause}.", "", "  "))
 
 
@@ -187,7 +186,7 @@ def _gets_a_limit_back(row: ScannedWorkload) -> bool:
 def _restart(scan: ClusterScan, row: ScannedWorkload) -> str | None:
     """None where there is no such command, it would do no good, or the new pods would be denied."""
     workload = row.preview.workload
-    if workload.kind not in _RESTARTABLE or (_is_enforced(row) and not row.preview.allowed):
+    if workload.kind not in RESTARTED_BY_KUBECTL or (_is_enforced(row) and not row.preview.allowed):
         return None
     if row.live.controller and why_left(row.live):
         return None

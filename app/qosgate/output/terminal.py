@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from qosgate.engine.findings import Finding
-from qosgate.formats.text import printable
+from qosgate.formats.text import plural, printable
 from qosgate.preview.workload import Preview
 
 _WIDEST_COLUMN = 70
@@ -73,4 +73,4 @@ def qos_change(preview: Preview) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {plural(noun, number)}"

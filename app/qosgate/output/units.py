@@ -1,5 +1,6 @@
 """Numbers as people read them. No data is never shown as a zero."""
 
+from qosgate.formats.text import plural
 from qosgate.usage.containers import ContainerUsage
 
 NO_DATA = "no data"
@@ -15,7 +16,9 @@ def cores(value: float | None, absent: str = NO_DATA) -> str:
 
 
 def whole_cores(value: float | None) -> str:
-    return NO_DATA if value is None else f"{value:,.{2 if abs(value) < 10 else 1}f}".rstrip("0").removesuffix(".")
+    if value is None:
+        return NO_DATA
+    return f"{value:,.{2 if abs(value) < 10 else 1}f}".rstrip("0").removesuffix(".")
 
 
 def memory(value: float | None, absent: str = NO_DATA) -> str:
@@ -27,7 +30,9 @@ def memory(value: float | None, absent: str = NO_DATA) -> str:
 
 
 def share(ratio: float | None, absent: str = NO_DATA) -> str:
-    return absent if ratio is None else "<0.1%" if 0 < ratio < 0.001 else f"{ratio:.1%}"
+    if ratio is None:
+        return absent
+    return "<0.1%" if 0 < ratio < 0.001 else f"{ratio:.1%}"
 
 
 def throttling_now(container: ContainerUsage) -> str:
@@ -35,6 +40,6 @@ def throttling_now(container: ContainerUsage) -> str:
 
 
 def duration(seconds: int) -> str:
-    size, unit = (86_400, "day") if seconds >= 86_400 else (3600, "hour") if seconds >= 3600 else (60, "minute")
+    size, unit = next((each for each in ((86_400, "day"), (3600, "hour")) if seconds >= each[0]), (60, "minute"))
     number = f"{seconds / size:.1f}".removesuffix(".0")
-    return f"{number} {unit}{'' if number == '1' else 's'}"
+    return f"{number} {plural(unit, float(number))}"

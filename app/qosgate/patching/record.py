@@ -11,7 +11,7 @@ import msgspec
 
 from qosgate.engine.changes import Change, EnvChange, ResourceChange
 from qosgate.kube.blocks import Block, Section
-from qosgate.kube.pod import CPU, Pod, ResourceFieldRef, json_decoder
+from qosgate.kube.pod import CPU, Pod, ResourceFieldRef, encode_json, json_decoder
 from qosgate.kube.quantity import Quantity
 
 RECORD_ANNOTATION = "qosgate.io/changes"
@@ -80,11 +80,10 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         return "; ".join(removed + kept)
 
     def text(self) -> str:
-        return _ENCODER.encode(self).decode()
+        return encode_json(self).decode()
 
 
 _decode = json_decoder(Record)
-_ENCODER = msgspec.json.Encoder(enc_hook=lambda quantity: quantity.text)
 
 
 def read_record(pod: Pod) -> Record | None:

@@ -100,7 +100,9 @@ def _name_problems(document: PolicyDocument) -> Iterator[tuple[KeyPath, str]]:
 def _describe(error: ErrorDetails, root: type[BaseModel]) -> tuple[KeyPath, str]:
     """The key, and the rest of a sentence that starts with it."""
     path, given = error["loc"], error["input"]
-    shown = "a mapping" if isinstance(given, dict) else "a list" if isinstance(given, list) else f"{given!r:.60}"
+    shown = f"{given!r:.60}"
+    if isinstance(given, dict | list):
+        shown = "a mapping" if isinstance(given, dict) else "a list"
     match error["type"]:
         case "extra_forbidden":
             valid = _keys_at(root, path[:-1])

@@ -15,12 +15,14 @@ def loosen_limit_range(manifest: Manifest, *, pod_minimum: bool) -> list[str]:
     """Edits the object, and says how."""
     dropped = []
     for item in manifest.get("spec", {}).get("limits") or ():
+        if item["type"] not in ("Container", "Pod"):
+            continue
         if item["type"] == "Container" and (most := (item.get("max") or {}).get("cpu")):
             # In a file, these may be left for the API server to derive from the maximum.
             item["default"] = {"cpu": most} | (item.get("default") or {})
             item["defaultRequest"] = {"cpu": item["default"]["cpu"]} | (item.get("defaultRequest") or {})
         keys = ["max", "maxLimitRequestRatio", *(["min"] if pod_minimum and item["type"] == "Pod" else [])]
-        for key in keys if item["type"] in ("Container", "Pod") else ():
+        for key in keys:
             if (item.get(key) or {}).pop("cpu", None) is not None:
                 dropped.append(f"{key}.cpu")
                 if not item[key]:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from qosgate.engine.decision import Decision
@@ -16,7 +15,7 @@ from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
 from qosgate.kube.limitrange import LimitRange
-from qosgate.kube.pod import CPU, Pod, from_builtins
+from qosgate.kube.pod import CPU, Pod, from_builtins, to_builtins
 from qosgate.kube.quota import Quota, telling_quotas
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import GROUP_KIND_PATTERN, Override
@@ -156,7 +155,7 @@ class _Planner:
         )
 
         def loosened(kind: str, each: Any) -> Any:
-            manifest = msgspec.to_builtins(each, enc_hook=lambda quantity: quantity.text)
+            manifest = to_builtins(each)
             edit = ObjectEdit(kind, name, each.metadata.name, [], pod_minimum, unlimited_requests)
             if steps := edit.apply(manifest):
                 edits.append(edit._replace(steps=steps))

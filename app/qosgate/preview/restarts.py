@@ -6,7 +6,8 @@ from qosgate.formats.text import quoted
 from qosgate.kube.running import ContainerStatus, RunningPod
 from qosgate.preview.census import LiveWorkload
 
-_RESTARTABLE = ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
+RESTARTED_BY_KUBECTL = ("Deployment", "StatefulSet", "DaemonSet")
+
 _CANNOT_START = frozenset(
     [
         "CreateContainerConfigError",
@@ -29,7 +30,7 @@ def why_left(live: LiveWorkload) -> str | None:
         return "it has no controller to create it again"
     if controller is None or controller.metadata.controller is not None:
         return "it belongs to an operator"
-    if kind not in _RESTARTABLE:
+    if kind not in (*RESTARTED_BY_KUBECTL, "Rollout"):
         return "its pods run to their end" if kind in ("Job", "CronJob") else "it has no rolling restart"
     spec = controller.spec
     if spec.paused:

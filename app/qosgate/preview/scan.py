@@ -160,8 +160,9 @@ class ClusterScan:
             findings = evaluate(part.workload.pod, self.policy, facts, self.now).findings
             if (alike := by_outcome.setdefault(tuple(each.reason for each in findings), part)) is not part:
                 alike.running += part.running
-        for part in by_outcome.values() if len(by_outcome) > 1 else ():
-            part.workload = replace(part.workload, like_node=part.workload.pod.spec.node_name)
+        if len(by_outcome) > 1:
+            for part in by_outcome.values():
+                part.workload = replace(part.workload, like_node=part.workload.pod.spec.node_name)
         return list(by_outcome.values())
 
     def _compare(self, judged: Preview, against: Policy, facts: Facts) -> PolicyDifference | None:
@@ -189,8 +190,9 @@ def count_limits(live: LiveWorkload, decision: Decision) -> LimitCount:
     staying = {block.name for block in decision.after if block.limits.get(CPU)}
     going = {block.name for block in decision.before if block.limits.get(CPU)} - staying
     if not live.pods:
-        is_enforced = decision.mode == "enforce"
-        return LimitCount(len(going) * is_enforced, len(going) * (not is_enforced), len(staying))
+        if decision.mode == "enforce":
+            return LimitCount(gone=len(going), stay=len(staying))
+        return LimitCount(would_go=len(going), stay=len(staying))
     total = LimitCount()
     for running, pods in live.running.items():
         limited = {name for (name, *rest), _ in running.values if rest == ["limits", CPU]}

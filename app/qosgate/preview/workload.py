@@ -10,6 +10,7 @@ from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, Outcome, finding
 from qosgate.engine.reasons import Reason
+from qosgate.engine.stage import Stage
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Section
 from qosgate.kube.pod import COMPUTE_RESOURCES, CPU, MEMORY
@@ -42,15 +43,11 @@ def gravest(findings: Iterable[Finding]) -> Outcome | None:
     return min((each.outcome for each in findings), key=GRAVEST_FIRST.index, default=None)
 
 
-def preview(
-    workload: Workload, policy: Policy, facts: Facts, now: datetime, *, for_file: bool = False, stored: bool = False
-) -> Preview:
-    """A `stored` pod is given no defaults."""
+def preview(workload: Workload, policy: Policy, facts: Facts, now: datetime, stage: Stage = Stage.CREATE) -> Preview:
     owner = workload.pod.metadata.controller
-    from_kubelet = owner is not None and owner.kind == "Node"
-    decision = evaluate(
-        workload.pod, policy, facts, now, from_kubelet=from_kubelet, for_file=for_file, removed={} if stored else None
-    )
+    if workload.pod.is_mirror and owner is not None and owner.kind == "Node":
+        stage = Stage.MIRROR
+    decision = evaluate(workload.pod, policy, facts, now, stage)
     findings = [*decision.findings, *_likely_typos(decision)]
     if not decision.is_invalid:
         findings += _rejections_by_cluster(workload, decision, facts)
@@ -65,7 +62,7 @@ def _likely_typos(decision: Decision) -> Iterator[Finding]:
                 typo = Reason.MEMORY_TYPO.explain(
                     field=f"{section}.memory", amount=memory, bytes=f"{memory / UNIT:g}", meant=f"{str(memory)[:-1]}Mi"
                 )
-                yield finding("pod", "warned", block, typo)
+                yield finding("pod", "warned", block, typo, about=(section, MEMORY))
             if (cpu := written.get(CPU)) and cpu.text[-1] in "ikMGTPE":
                 typo = Reason.CPU_TYPO.explain(
                     field=f"{section}.cpu",
@@ -73,7 +70,7 @@ def _likely_typos(decision: Decision) -> Iterator[Finding]:
                     cores=f"{cpu // UNIT:,}",
                     meant=f"{str(cpu).rstrip('ikKMGTPE')}m",
                 )
-                yield finding("pod", "warned", block, typo)
+                yield finding("pod", "warned", block, typo, about=(section, CPU))
 
 
 def _rejections_by_cluster(workload: Workload, decision: Decision, facts: Facts) -> Iterator[Finding]:
@@ -84,7 +81,9 @@ def _rejections_by_cluster(workload: Workload, decision: Decision, facts: Facts)
                 name = quoted(limit_range.metadata.name)
                 rejection = Reason.REJECTED_BY_LIMIT_RANGE.explain(name=name, key=f"{key}.{resource}")
                 yield finding("pod", "warned", None, rejection)
-        for quota in facts.quotas.value if spec.resources is None else ():
+        if spec.resources is not None:
+            continue
+        for quota in facts.quotas.value:
             for section in get_args(Section):
                 lacking = next((block for block in blocks if resource not in block.section(section)), None)
                 if lacking and quota.counts(section, resource) and quota.covers(spec, decision.qos_after):

@@ -1,6 +1,6 @@
 """The routes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
@@ -12,15 +12,10 @@ from qosgate.server.metrics import Metrics
 from qosgate.webhook.routing import ENDPOINTS
 
 
-def review_endpoints(admission: Admission, metrics: Metrics) -> dict[str, ReviewEndpoint]:
-    """By path."""
-    large = LargeReviews()
-    return {f"/{name}": ReviewEndpoint(name, admission, metrics, large) for name in ENDPOINTS}
-
-
-def create_app(endpoints: Mapping[str, ReviewEndpoint], not_ready_because: Callable[[], list[str]]) -> FastAPI:
-    app = FastAPI(openapi_url=None)
-    app.router.routes += [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
+def create_app(admission: Admission, metrics: Metrics, not_ready_because: Callable[[], list[str]]) -> FastAPI:
+    app, large = FastAPI(openapi_url=None), LargeReviews()
+    for name in ENDPOINTS:
+        app.router.routes.append(Route(f"/{name}", ReviewEndpoint(name, admission, metrics, large), methods=["POST"]))
 
     @app.get("/healthz")
     async def healthz() -> PlainTextResponse:

@@ -46,6 +46,6 @@ class EventSender:
             if self._last_error != (error.status or -1):
                 log.warning("Event not sent", error=str(error))
             self._last_error = error.status or -1
-            await asyncio.sleep(min(error.retry_after, 60))
+            await asyncio.sleep(error.retry_after)
         else:
             self._last_error = 0

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Coroutine
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,13 @@ import structlog
 import uvicorn
 from prometheus_client import disable_created_metrics, start_http_server
 
+from qosgate.client.access import Access
 from qosgate.client.api import Client, connect
-from qosgate.client.login import Access
 from qosgate.client.watch import Watch
 from qosgate.cluster.cache import ClusterCache
 from qosgate.cluster.nodes import NodeCache
 from qosgate.server.admission import Admission
-from qosgate.server.app import create_app, review_endpoints
+from qosgate.server.app import create_app
 from qosgate.server.certificates import CertificateKeeper
 from qosgate.server.events import EventSender
 from qosgate.server.files import follow
@@ -30,7 +29,6 @@ from qosgate.server.logs import LogWriter
 from qosgate.server.metrics import Metrics
 from qosgate.server.policy_store import PolicyStore
 from qosgate.server.prober import Prober
-from qosgate.server.protocol import ShortCut
 from qosgate.tls.serving import ServingCertificate
 
 # The API server drops idle connections after 90 s. If we closed first, a request could meet the close and fail.
@@ -77,15 +75,13 @@ class Server:
         self._metrics = Metrics(self._cluster.knows if self._cluster else lambda _: True)
         self._events = EventSender() if options.pod_events else None
         self._expose_state()
-        admission = Admission(self._policies, self._cluster, self._metrics, self._events, self._logs)
-        endpoints = review_endpoints(admission, self._metrics)
-        protocol: Any = partial(ShortCut, {path.encode(): each for path, each in endpoints.items()})
+        admission = Admission(self._policies, self._cluster, self._metrics, self._events)
         self.http = uvicorn.Server(
             uvicorn.Config(
-                create_app(endpoints, self._unready),
+                create_app(admission, self._metrics, self._unready),
                 options.host,
                 options.port,
-                http=protocol,
+                http="zttp",  # With httptools, a request's head has no bound.
                 ws="none",
                 lifespan="off",
                 log_config=None,
@@ -113,8 +109,10 @@ class Server:
     async def _serve(self) -> None:
         options = self._options
         async with contextlib.AsyncExitStack() as stack:
-            client = None if options.offline else await stack.enter_async_context(connect(Access(options.kubeconfig)))
-            disable_created_metrics()  # type: ignore[no-untyped-call]
+            client = None
+            if not options.offline:
+                client = await stack.enter_async_context(connect(Access(options.kubeconfig), retries_reads=False))
+            disable_created_metrics()
             start_http_server(options.metrics_port, options.host, self._metrics.registry)
             loops = [asyncio.create_task(loop) for loop in self._loops(client)]
             gc.freeze()  # What exists now lives for ever, and walking it would pause a review.

@@ -32,9 +32,6 @@ class LogWriter:
             self._queued_bytes += len(line)
             self._lines.append(line)
 
-    def put_event(self, event: dict[str, Any]) -> None:
-        self.put(msgspec.json.encode(event) + b"\n")
-
     info = warning = error = put
 
     @contextlib.contextmanager

@@ -43,8 +43,9 @@ class Prober:
     async def _reconcile(self, client: Client) -> None:
         kinds: dict[str, list[Node]] = {}
         for proof, nodes in self._cache.fleet.by_proof.items():
-            for node in nodes if proof.state not in ("virtual", "windows") else ():
-                kinds.setdefault(node.kind, []).append(node)
+            if proof.state not in ("virtual", "windows"):
+                for node in nodes:
+                    kinds.setdefault(node.kind, []).append(node)
         probes = {probe.kind: probe for probe in self._cache.probe_watch.all()}
         for kind in kinds.keys() | probes.keys():
             try:

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from qosgate.formats.text import first_few, plural
 from qosgate.usage.history import LOW_THROTTLING, Run
 from qosgate.usage.sizing import Declared, Measured, Sizing, measure
 from qosgate.usage.sources.queries import PERIODS_METRIC, THROTTLED_METRIC
@@ -78,9 +79,8 @@ def recommend(
 
 def _why_none(declared: Declared, runs: Collection[Run], measured: Measured, situation: Situation) -> str | None:
     if lacking := situation.pods_without_data:
-        more = f" and {len(lacking) - _PODS_NAMED:,} more" * (len(lacking) > _PODS_NAMED)
         return (
-            f"Prometheus has no series of this container for {', '.join(lacking[:_PODS_NAMED])}{more}, so there is no "
+            f"Prometheus has no series of this container for {first_few(lacking, _PODS_NAMED)}, so there is no "
             'suggestion. Check that their nodes are scraped, and that the series have the label "container".'
         )
     if measured.cpu_p95 is None:
@@ -121,7 +121,7 @@ def hint_about_minimum(shown: float, runs: Collection[Run], step: int) -> str | 
     if not _BUSY * cores <= used <= cores / _BUSY:
         return None
     return (
-        f"It keeps using all of the {cores} {'core' if cores == 1 else 'cores'} that it is shown. To let it start more "
+        f"It keeps using all of the {cores} {plural('core', cores)} that it is shown. To let it start more "
         f"threads, set rules.runtimes.minimum to {2 * cores} for it in an override."
     )
 

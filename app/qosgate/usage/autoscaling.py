@@ -8,7 +8,14 @@ from qosgate.kube.autoscaler import HIGHEST_TARGET, Autoscaler, ResourceMetric
 from qosgate.kube.blocks import Block, Section, blocks_of
 from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import UNIT
-from qosgate.kube.scaling import counted_total, first_step, replicas_called_for, scale_up_threshold, usage_ratio
+from qosgate.kube.scaling import (
+    counted_total,
+    first_step,
+    moved_target,
+    replicas_called_for,
+    scale_up_threshold,
+    usage_ratio,
+)
 from qosgate.usage.containers import WorkloadUsage
 from qosgate.usage.history import Run
 
@@ -58,8 +65,8 @@ def outlook(autoscaler: Autoscaler, usage: WorkloadUsage, scaled_object: str | N
     warnings = [text for metric in metrics if pods and (text := _warning(autoscaler, metric, now))]
     if len(spec.metrics) > len(metrics):
         warnings.append("It also scales on metrics other than CPU and memory, which can call for more replicas.")
-    outlooks = [_metric_outlook(metric, now, after) for metric in metrics]
-    if any(int((each.target_after or "0%")[:-1]) > HIGHEST_TARGET for each in outlooks):
+    moved = [_moved_target(metric, now, after) for metric in metrics]
+    if any(percent and percent > HIGHEST_TARGET for percent in moved):
         warnings.append("Its pods idle far below where it scales. Keep their requests, and lower minReplicas instead.")
     if scaled_object:
         warnings.append(f"ScaledObject {quoted(scaled_object)} owns it, so change the target in that one's trigger.")
@@ -71,7 +78,7 @@ def outlook(autoscaler: Autoscaler, usage: WorkloadUsage, scaled_object: str | N
         wanted,
         None if wanted is None else first_step(spec, pods, wanted),
         called_for(after) if pods and any(each.recommended.cpu for each in usage.containers) else None,
-        outlooks,
+        list(map(_metric_outlook, metrics, moved)),
         warnings,
         scaled_object,
     )
@@ -86,13 +93,13 @@ def _total(metric: ResourceMetric, pods: Pods, section: Section) -> int | None:
 def _used_now(metric: ResourceMetric, usage: WorkloadUsage, pods: Pods) -> int | None:
     """By all the pods together, in thousandths. Unknown unless every one of them has a reading."""
     runs = {each.name: each.runs for each in usage.containers}
-    readings = [
-        run.cpu_now if metric.name == CPU else run.memory_now
+    counted = [
+        runs.get(block.name, {}).get(pod.metadata.name, Run())
         for pod, blocks in zip(usage.pods, pods, strict=True)
         for block in blocks
-        if block.name is not None and metric.reads(block)
-        for run in [runs.get(block.name, {}).get(pod.metadata.name, Run())]
+        if block.name is not None and metric.reads(block.name, block.role)
     ]
+    readings = [run.cpu_now if metric.name == CPU else run.memory_now for run in counted]
     if not readings or None in readings:
         return None
     return round(sum(filter(None, readings)) * UNIT)
@@ -102,13 +109,13 @@ def _is_stopped(metric: ResourceMetric, request: int | None) -> bool:
     return not request and not metric.target.average_value
 
 
-def _metric_outlook(metric: ResourceMetric, now: Pods, after: Pods) -> MetricOutlook:
-    percent = metric.target.average_utilization
-    if not percent:
-        return MetricOutlook(metric.title, str(metric.target.average_value), None)
-    old, new = (_total(metric, pods, "requests") for pods in (now, after))
-    moved = f"{max(round(percent * old / new), 1)}%" if old and new and old != new else None
-    return MetricOutlook(metric.title, f"{percent}%", moved)
+def _moved_target(metric: ResourceMetric, now: Pods, after: Pods) -> int | None:
+    percent, old, new = metric.target.average_utilization, *(_total(metric, pods, "requests") for pods in (now, after))
+    return moved_target(percent, old, new) if percent and old and new and old != new else None
+
+
+def _metric_outlook(metric: ResourceMetric, moved: int | None) -> MetricOutlook:
+    return MetricOutlook(metric.title, str(metric.target), f"{moved}%" if moved else None)
 
 
 def _warning(autoscaler: Autoscaler, metric: ResourceMetric, pods: Pods) -> str | None:

@@ -18,8 +18,6 @@ from qosgate.usage.comparison import Comparison, around_own_limit, moment_freed,
 from qosgate.usage.history import History, Run
 from qosgate.usage.sizing import Declared, Measured, Severity, Sizing, measure, severity_of
 
-WOULD_BE_REMOVED = "would be removed"
-
 _UNTIL_SCRAPED = timedelta(minutes=15)
 
 
@@ -85,7 +83,8 @@ def containers_of(
     """`histories` holds the window's, if there is a Prometheus, and then the one that it is compared to."""
     (history, earlier, *_), workload, decision = (*histories, None, None), preview.workload, preview.decision
     # With no pod to look at, the next one is what runs.
-    blocks = blocks_of(workload.pod.spec) if pods else decision.after if decision.mode == "enforce" else decision.before
+    next_blocks = decision.after if decision.mode == "enforce" else decision.before
+    blocks = blocks_of(workload.pod.spec) if pods else next_blocks
     killed = {
         name
         for pod in pods
@@ -103,20 +102,15 @@ def containers_of(
         declared = Declared(*(value / UNIT if value else None for value in values))
         measured = measure(runs, step, oom_killed=block.name in killed)
         findings = _findings_about_limit(preview, block)
-        fate = (
-            _limit_fate(preview, findings)
-            if limit
-            else "no limit"
-            if measured.throttle_ratio is None
-            else "limit removed"
-        )
+        keeps_limit = bool(limit) and not any(each.outcome == "changed" for each in findings)
+        without_limit = "no limit" if measured.throttle_ratio is None else "limit removed"
         warnings, recommended = warnings_about(None if is_sized_as_a_whole else declared, measured), Recommendation()
         if history:
             calm = calm_since(runs, step, sizing) if limit else None
             if calm is not None and not is_sized_as_a_whole:
                 warnings = warnings_about(declared, replace(measured, throttle_ratio=0))
             situation = Situation(
-                fate != WOULD_BE_REMOVED,
+                keeps_limit,
                 decision.qos_after == "Guaranteed",
                 workload.kind in ("Job", "CronJob"),
                 _pods_without_data(block, pods, by_pod, history) if by_pod or _is_known(pods, history) else (),
@@ -126,6 +120,7 @@ def containers_of(
             recommended = recommend(declared, runs, measured, situation, step, sizing)
             if not limit and (file := mounted_file(block.container)):
                 warnings += filter(None, [hint_about_minimum(file.cpu / UNIT, runs, step)])
+        is_incomplete = any(key[:2] in each.incomplete for each in histories)
         yield ContainerUsage(
             block.container.name,
             block.role,
@@ -133,12 +128,12 @@ def containers_of(
             measured,
             measure(earlier.of(*key).values(), earlier.window.step) if earlier else None,
             recommended,
-            fate,
-            _why_kept(preview, findings) if limit and fate != WOULD_BE_REMOVED else [],
+            _limit_fate(preview, findings) if limit else without_limit,
+            _why_kept(preview, findings) if keeps_limit else [],
             warnings,
             by_pod,
             None
-            if any(key[:2] in each.incomplete for each in histories)
+            if is_incomplete
             else _comparison([(each, each.of(*key)) for each in histories], has_limit=bool(limit)),
         )
 
@@ -160,7 +155,7 @@ def _ruled_out(is_incomplete: bool, is_sized_as_a_whole: bool, vertical_scaler: 
         return "Prometheus did not answer."
     if vertical_scaler:
         return f"{vertical_scaler}, so there is no suggestion."
-    return "The pod is sized by spec.resources, so there is no suggestion." * is_sized_as_a_whole
+    return "The pod is sized by spec.resources, so there is no suggestion." if is_sized_as_a_whole else ""
 
 
 def _is_known(pods: Sequence[RunningPod], history: History) -> bool:
@@ -178,11 +173,9 @@ def _pods_without_data(
         is_old = pod.status.phase == "Running" and created < history.window.end - _UNTIL_SCRAPED
         return has_it and (is_old or _is_known([pod], history))
 
-    return (
-        []
-        if block.role == "init container"
-        else sorted(pod.metadata.name for pod in pods if pod.metadata.name not in runs and is_due(pod))
-    )
+    if block.role == "init container":
+        return []
+    return sorted(pod.metadata.name for pod in pods if pod.metadata.name not in runs and is_due(pod))
 
 
 def _findings_about_limit(preview: Preview, block: Block) -> list[Finding]:
@@ -197,7 +190,7 @@ def _findings_about_limit(preview: Preview, block: Block) -> list[Finding]:
 
 def _limit_fate(preview: Preview, findings: Sequence[Finding]) -> str:
     if any(each.outcome == "changed" for each in findings):
-        return WOULD_BE_REMOVED
+        return "would be removed"
     if not findings:
         return f"kept: cpuLimit.action is {preview.decision.policy.rules.cpu_limit.action}"
     outcome = "denied" if findings[0].outcome == "denied" else "kept"

@@ -60,10 +60,12 @@ class Ownership:
             for kind, rest in _POD_NAMES.items():
                 if (kind, pod[:dash]) in self._workloads and rest.fullmatch(pod, dash):
                     return kind, pod[:dash]
+        if len(pod) != _LONGEST_PREFIX + 5:
+            return None
         prefix = pod[:_LONGEST_PREFIX]
         fitting = [
             (kind, name)
-            for kind, name in (self._long_names if len(pod) == _LONGEST_PREFIX + 5 else ())
+            for kind, name in self._long_names
             if prefix.startswith(name[:_LONGEST_PREFIX]) and _CUT_SHORT.fullmatch(prefix, min(len(name), len(prefix)))
         ]
         return fitting[0] if len(fitting) == 1 else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from qosgate.engine.stage import Stage
 from qosgate.formats.text import quoted
 from qosgate.kube.node import POOL_LABELS, Node
 from qosgate.kube.running import RunningPod
@@ -105,7 +106,7 @@ def build_report(scan: ClusterScan, view: ClusterView, histories: Sequence[Histo
     members, previews = defaultdict(list), dict[tuple[str, str, str], Preview]()
     for workload, pod in view.pods:
         # Usage is held against what runs, so here a workload is judged by the pod that fares worst.
-        judged = preview(workload, scan.policy, scan.snapshot.facts(workload.namespace), scan.now, stored=True)
+        judged = preview(workload, scan.policy, scan.snapshot.facts(workload.namespace), scan.now, Stage.STORED)
         previews[key_of(workload)] = min(previews.get(key_of(workload), judged), judged, key=_gravity)
         if not pod.waits_for_a_node:  # Until then it holds nothing and uses nothing.
             members[key_of(workload)].append(pod)
@@ -116,11 +117,10 @@ def build_report(scan: ClusterScan, view: ClusterView, histories: Sequence[Histo
         containers = containers_of(judged, pods, histories, settings.sizing, _vertical_scaler(view, key))
         usages.append(WorkloadUsage(judged, pods, list(containers), _team_of(row, scan, settings.team_label)))
     outlooks = [
-        outlook(each, usage, view.scaled_objects.get((workload.namespace, each.metadata.name)))
+        outlook(each, usage, view.scaled_objects.get((each.metadata.namespace, each.metadata.name)))
         for usage in usages
-        for workload in [usage.preview.workload]
-        for each in scan.snapshot.facts(workload.namespace).autoscalers.value
-        if each.scales(workload.kind, workload.name)
+        for each in scan.snapshot.facts(usage.preview.workload.namespace).autoscalers.value
+        if each.scales(usage.preview.workload.kind, usage.preview.workload.name)
     ]
     history, earlier, *_ = (*histories, None, None)
     if history and view.pods and not history.runs and not problems:
@@ -156,9 +156,10 @@ def _compare_neighbours(usages: Sequence[WorkloadUsage], window: Window) -> None
             if each.comparison and (point := moment_freed(each.runs.values())) is not None:
                 moments[usage.preview.workload.namespace].append(point)
     for usage in usages:
-        for each in usage.containers if (points := moments.get(usage.preview.workload.namespace)) else ():
-            if each.comparison is None and each.runs:
-                point, has_limit = statistics.median_low(points or ()), bool(each.declared.cpu_limit)
+        points = moments.get(usage.preview.workload.namespace)
+        for each in usage.containers:
+            if points and each.comparison is None and each.runs:
+                point, has_limit = statistics.median_low(points), bool(each.declared.cpu_limit)
                 each.comparison = around_moment(each.runs.values(), point, window, has_limit=has_limit)
 
 

@@ -29,7 +29,7 @@ _PERIODS_A_SECOND = 10
 
 def sample_report(settings: ReportOptions, *, is_rolled_out: bool = True, teams: int = len(_TEAMS)) -> Report:
     random, now = Random(7), datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
-    names = [_TEAMS[number % len(_TEAMS)] + f"-{number}" * (number >= len(_TEAMS)) for number in range(teams)]
+    names = [*_TEAMS[:teams], *(f"{_TEAMS[number % len(_TEAMS)]}-{number}" for number in range(len(_TEAMS), teams))]
     quota = {"metadata": {"name": "budget", "namespace": names[-1]}, "spec": {"hard": {"limits.cpu": "60"}}}
     scan = ClusterScan(load_policy(b"mode: enforce"), Snapshot([from_builtins(quota, Quota)]), now)
     history, census = History(Window(now - timedelta(days=7), now)), Census([], [])

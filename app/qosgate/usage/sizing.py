@@ -52,7 +52,9 @@ class Measured:
 def severity_of(ratio: float | None) -> Severity | None:
     if ratio is None:
         return None
-    return "severe" if ratio > SEVERE_THROTTLING else "low" if ratio < LOW_THROTTLING else "moderate"
+    if ratio > SEVERE_THROTTLING:
+        return "severe"
+    return "low" if ratio < LOW_THROTTLING else "moderate"
 
 
 def measure(runs: Collection[Run], step: int, *, oom_killed: bool = False) -> Measured:

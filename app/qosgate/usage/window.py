@@ -51,7 +51,9 @@ def windows(length: str, until: str, compare_to: str | None) -> list[Window]:
     now, span = datetime.now(UTC), parse_duration(length)
     end = parse_time(until, now)
     split = parse_time(compare_to, now) if compare_to else end - span
-    found = [Window(max(split, end - span), end)] + [Window(split - span, split)] * bool(compare_to)
+    found = [Window(max(split, end - span), end)]
+    if compare_to:
+        found.append(Window(split - span, split))
     if found[0].seconds < 1:
         raise ValueError("The window is empty. Pass a longer --window, or an earlier --compare-to")
     return found

@@ -38,7 +38,9 @@ class Answer(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
 
     @property
     def result(self) -> str:
-        return "denied" if not self.allowed else "patched" if self.patch else "allowed"
+        if not self.allowed:
+            return "denied"
+        return "patched" if self.patch else "allowed"
 
     def encode(self) -> bytes:
         return msgspec.json.encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": self})

@@ -1,21 +1,26 @@
 """Puts a pod's review to the engine."""
 
 from qosgate.engine.decision import Decision
-from qosgate.engine.evaluate import evaluate
+from qosgate.engine.evaluate import evaluate, evaluate_again
 from qosgate.engine.resize import evaluate_resize
+from qosgate.engine.stage import Stage
 from qosgate.patching.record import Record, read_record
 from qosgate.webhook.handler import Context
 from qosgate.webhook.review import Review
 
 
-def decide(review: Review, context: Context, *, final: bool) -> Decision:
-    request, policy, facts, now = review.request, context.policy, context.facts, context.now
+def decide(review: Review, context: Context, stage: Stage) -> Decision:
+    """`stage` is CREATE for any mutating call, and VALIDATION for the validating one."""
+    pod, policy, facts, now = review.pod, context.policy, context.facts, context.now
     if review.is_resize:
-        return evaluate_resize(review.pod, review.old_pod, policy, facts, now, final=final)
-    from_kubelet = request.user_info.username.startswith("system:node:")
-    record = None if final else our_record(review)
-    removed = record.cpu_limits() if record else None
-    return evaluate(review.pod, policy, facts, now, final=final, from_kubelet=from_kubelet, removed=removed)
+        stage = Stage.RESIZE_VALIDATION if stage.is_final else Stage.RESIZE
+        return evaluate_resize(pod, review.old_pod, policy, facts, now, stage)
+    # Anybody can write the annotation.
+    if pod.is_mirror and review.request.user_info.username.startswith("system:node:"):
+        return evaluate(pod, policy, facts, now, Stage.MIRROR)
+    if stage is Stage.CREATE and (record := our_record(review)):
+        return evaluate_again(pod, record.cpu_limits(), policy, facts, now)
+    return evaluate(pod, policy, facts, now, stage)
 
 
 def our_record(review: Review) -> Record | None:

@@ -6,8 +6,7 @@ from qosgate.engine.changes import ResourceChange, describe
 from qosgate.engine.decision import Decision
 from qosgate.engine.reasons import Reason
 from qosgate.engine.resize import restoring_changes
-from qosgate.kube.limitrange import default_limits
-from qosgate.kube.pod import CPU
+from qosgate.engine.stage import Stage
 from qosgate.patching.dry_run_mark import TRIAL_ANNOTATION, trial_edits
 from qosgate.patching.edits import pod_edits
 from qosgate.patching.patch import creation_patch, json_patch
@@ -27,13 +26,12 @@ def mutate_pod(review: Review, context: Context) -> Result:
     if review.request.dry_run and TRIAL_ANNOTATION in review.pod.metadata.annotations and not review.is_resize:
         return Result(patched(review.request.uid, json_patch(trial_edits(review.pod))))
     if review.is_resize:
-        return _patch_resize(review, context, decide(review, context, final=False))
+        return _patch_resize(review, context, decide(review, context, Stage.CREATE))
     facts = context.facts
     if context.policy.for_pod(review.pod, facts.namespace, facts.labels.value, context.now.date()).mode != "enforce":
         return allow(review, context)
-    decision, limit_ranges = decide(review, context, final=False), facts.limit_ranges.value
-    defaults = default_limits(CPU, limit_ranges) if limit_ranges else ()
-    patch = creation_patch(review.pod, decision, review.claims_on_record(), defaults)
+    decision = decide(review, context, Stage.CREATE)
+    patch = creation_patch(review.pod, decision, review.claims_on_record(), facts.default_limits)
     return Result(patched(review.request.uid, patch))
 
 

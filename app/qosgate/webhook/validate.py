@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from qosgate.engine.decision import Decision
 from qosgate.engine.facts import Fact
+from qosgate.engine.stage import Stage
 from qosgate.formats.text import quoted
 from qosgate.patching.undo import with_recorded_changes
 from qosgate.webhook.answer import Answer, denial, warnings
@@ -18,7 +19,7 @@ _MOST_CONTAINERS_TRIED = 1000
 
 
 def validate_pod(review: Review, context: Context) -> Result:
-    decision = decide(review, context, final=True)
+    decision = decide(review, context, Stage.VALIDATION)
     received, enforced = decision.qos_before, decision.mode == "enforce"
     if enforced and not review.is_resize and (record := our_record(review)):
         decision = with_recorded_changes(decision, record)
@@ -57,6 +58,6 @@ def _labels_could_matter(review: Review, context: Context, is_allowed: bool) -> 
     labellings = context.policy.possible_labels(review.pod, facts.namespace)
     for labels in islice(labellings, _MOST_CONTAINERS_TRIED // (review.pod.spec.container_count + 1) + 1):
         supposed = replace(context, facts=replace(facts, labels=Fact(labels, facts.labels.unknown)))
-        if _is_allowed(decide(review, supposed, final=True)) != is_allowed:
+        if _is_allowed(decide(review, supposed, Stage.VALIDATION)) != is_allowed:
             return True
     return next(labellings, None) is not None

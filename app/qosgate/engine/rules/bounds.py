@@ -6,16 +6,21 @@ from fractions import Fraction
 from qosgate.engine.facts import Facts
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.rules.results import Violation
-from qosgate.kube.blocks import Block, value_name
+from qosgate.kube.blocks import Block, Section, value_name
 from qosgate.kube.quantity import UNIT
-from qosgate.policy.schema import BoundsRule, CpuBounds, MemoryBounds
+from qosgate.policy.schema import CpuBounds, MemoryBounds, Rules
 
 
-def check(settings: BoundsRule, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
-    for resource, bounds in settings.by_resource():
-        for block in blocks if bounds.model_fields_set else ():
+def check(rules: Rules, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
+    for resource, bounds in rules.bounds.by_resource():
+        if not bounds.model_fields_set:
+            continue
+        for block in blocks:
             for key, distance, explanation in _broken(bounds, resource, block):
-                yield Violation(f"{resource}.{key}", settings.action, block, explanation, resource, distance)
+                section: Section = "requests" if key in ("minRequest", "maxRequest") else "limits"
+                yield Violation(
+                    f"{resource}.{key}", rules.bounds.action, block, explanation, (section, resource), distance
+                )
 
 
 def _broken(

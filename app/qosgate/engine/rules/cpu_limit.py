@@ -9,22 +9,22 @@ from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block, containers_without
 from qosgate.kube.limitrange import supplier_of_limit
 from qosgate.kube.pod import CPU
-from qosgate.policy.schema import CpuLimitRule
+from qosgate.policy.schema import Rules
 
 
-def propose(settings: CpuLimitRule, blocks: Sequence[Block]) -> Iterator[Proposal]:
-    if settings.action == "remove":
+def propose(rules: Rules, blocks: Sequence[Block]) -> Iterator[Proposal]:
+    if rules.cpu_limit.action == "remove":
         yield Proposal("action", "limits", CPU, {block.name: None for block in blocks if block.limits.get(CPU)})
 
 
-def check(settings: CpuLimitRule, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
-    if settings.action == "require":
+def check(rules: Rules, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
+    if rules.cpu_limit.action == "require":
         for block in containers_without(blocks, "limits", CPU):
             yield missing("action", "deny", block, "limits", CPU)
-    elif settings.action == "forbid":
+    elif rules.cpu_limit.action == "forbid":
         for block in blocks:
             if limit := block.limits.get(CPU):
                 explanation = Reason.FORBIDDEN.explain(limit=limit)
                 if supplier := supplier_of_limit(block, CPU, facts.limit_ranges.value):
                     explanation = Reason.FORBIDDEN_DEFAULT.explain(limit=limit, name=quoted(supplier.metadata.name))
-                yield Violation("action", "deny", block, explanation, CPU)
+                yield Violation("action", "deny", block, explanation, ("limits", CPU))

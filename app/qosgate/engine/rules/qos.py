@@ -7,7 +7,7 @@ from qosgate.engine.reasons import Reason
 from qosgate.engine.rules.results import Violation
 from qosgate.kube.blocks import Block, pod_level
 from qosgate.kube.qos import deciding_block, qos_class
-from qosgate.policy.schema import QosRule
+from qosgate.policy.schema import Rules
 
 _HOW_TO_BECOME = {
     "Burstable": "set a request, and do not make every request equal to its limit",
@@ -16,15 +16,15 @@ _HOW_TO_BECOME = {
 }
 
 
-def check(settings: QosRule, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
+def check(rules: Rules, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
     if (whole := pod_level(blocks)) is not None and not whole.requests:
         yield Violation(None, "warn", whole, Reason.EMPTY_POD_RESOURCES.explain())
-    if (actual := qos_class(blocks)) not in settings.allowed:
+    if (actual := qos_class(blocks)) not in rules.qos.allowed:
         cause = deciding_block(blocks)
         explanation = Reason.CLASS_NOT_ALLOWED.explain(
             qos=actual,
             cause=f" because of {cause.title}" if cause else "",
-            allowed=" or ".join(settings.allowed),
-            how=next(how for qos, how in _HOW_TO_BECOME.items() if qos in settings.allowed),
+            allowed=" or ".join(rules.qos.allowed),
+            how=next(how for qos, how in _HOW_TO_BECOME.items() if qos in rules.qos.allowed),
         )
-        yield Violation("allowed", settings.action, None, explanation)
+        yield Violation("allowed", rules.qos.action, None, explanation)

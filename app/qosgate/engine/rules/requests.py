@@ -6,18 +6,18 @@ from qosgate.engine.facts import Facts
 from qosgate.engine.rules.results import Proposal, Violation, missing
 from qosgate.kube.blocks import Block, containers_without
 from qosgate.kube.pod import COMPUTE_RESOURCES
-from qosgate.policy.schema import RequestsRule
+from qosgate.policy.schema import Rules
 
 
-def propose(settings: RequestsRule, blocks: Sequence[Block]) -> Iterator[Proposal]:
+def propose(rules: Rules, blocks: Sequence[Block]) -> Iterator[Proposal]:
     for resource in COMPUTE_RESOURCES:
-        if default := getattr(settings.defaults, resource):
+        if default := getattr(rules.requests.defaults, resource):
             values = {block.name: default for block in containers_without(blocks, "requests", resource)}
             yield Proposal(f"defaults.{resource}", "requests", resource, values)
 
 
-def check(settings: RequestsRule, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
-    if settings.missing != "ignore":
+def check(rules: Rules, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:
+    if rules.requests.missing != "ignore":
         for resource in COMPUTE_RESOURCES:
             for block in containers_without(blocks, "requests", resource):
-                yield missing("missing", settings.missing, block, "requests", resource)
+                yield missing("missing", rules.requests.missing, block, "requests", resource)

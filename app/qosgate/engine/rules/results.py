@@ -1,13 +1,14 @@
 """What a rule returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Literal
 
 import msgspec
 
 from qosgate.engine.reasons import Explanation, Reason
-from qosgate.kube.blocks import Block, Section, value_name
+from qosgate.kube.blocks import Block, Section, ValueKey, value_name
+from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import Quantity
 
 Action = Literal["warn", "deny"]
@@ -23,6 +24,10 @@ class Proposal(msgspec.Struct, frozen=True, gc=False):
     values: Mapping[str | None, Quantity | None]
     """By the block's name. None removes the value."""
 
+    def changes_cpu_limits(self, blocks: Sequence[Block]) -> bool:
+        is_about_them = self.section == "limits" and self.resource == CPU
+        return is_about_them and any(block.limits.get(CPU) for block in blocks if block.name in self.values)
+
 
 class Violation(msgspec.Struct, frozen=True, gc=False):
     key: str | None
@@ -30,13 +35,13 @@ class Violation(msgspec.Struct, frozen=True, gc=False):
     action: Action
     block: Block | None
     explanation: Explanation
-    resource: str = ""
+    about: ValueKey | None = None
     distance: int | Fraction = 1
     """How far the value is from passing, so that two violations can be compared."""
 
 
 def missing(key: str, action: Action, block: Block, section: Section, resource: str) -> Violation:
     """Zero counts as missing."""
-    reason = Reason.ZERO if resource in block.section(section) else Reason.MISSING
-    explanation = reason.explain(value=value_name(section, resource), field=f"resources.{section}.{resource}")
-    return Violation(key, action, block, explanation, resource)
+    explain = Reason.ZERO.explain if resource in block.section(section) else Reason.MISSING.explain
+    explanation = explain(value=value_name(section, resource), field=f"resources.{section}.{resource}")
+    return Violation(key, action, block, explanation, (section, resource))

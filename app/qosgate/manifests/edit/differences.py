@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from qosgate.patching.documents import Edit, JsonPath
+from qosgate.patching.documents import Edit, JsonPath, children
 
 REMOVED = object()
 
@@ -80,7 +80,8 @@ def merge_edits(document: Any, difference: Difference) -> list[Edit]:
             return [("add", (*at, step), nested[step])]
         if is_last and difference.value is REMOVED:
             is_only_entry = isinstance(document, list) and len(document) == 1
-            return [] if document[index] is None else [("remove", at if is_only_entry else (*at, index), None)]
+            path = at if is_only_entry else (*at, index)
+            return [] if document[index] is None else [("remove", path, None)]
         document, at = document[index], (*at, index)
     return [("add", at, difference.value)]
 
@@ -102,7 +103,7 @@ def _keyed(entries: list[Any], name: Any) -> dict[Key, Any] | None:
 
 def _orders(value: Any) -> Iterator[list[str]]:
     """Of the lists whose order counts. A variable can refer only to those before it."""
-    for key, each in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+    for key, each in children(value):
         if isinstance(each, list) and (key in ("containers", "initContainers") or (key == "env" and "$(" in str(each))):
             yield [str(entry.get("name")) for entry in each if isinstance(entry, dict)]
         yield from _orders(each)

@@ -1,6 +1,7 @@
 """Takes a report's suggested requests to the workloads in the files, each with its autoscalers or not at all."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,12 +12,13 @@ import msgspec
 
 from qosgate.engine.facts import Constraint
 from qosgate.formats.text import quoted
-from qosgate.kube.autoscaler import HIGHEST_TARGET, Autoscaler, ResourceMetric
+from qosgate.kube.autoscaler import HIGHEST_TARGET, Autoscaler, MetricTarget, ResourceMetric
 from qosgate.kube.blocks import Block, with_values
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.pod import COMPUTE_RESOURCES, CPU, MEMORY, ApiStruct, Pod, Resources
 from qosgate.kube.quantity import UNIT, Quantity, parse_quantity
 from qosgate.kube.quota import Quota
+from qosgate.kube.scaling import moved_target
 from qosgate.kube.workloads import Workload
 from qosgate.manifests.edit.rewrites import ObjectRewrite
 from qosgate.manifests.judge import Judge
@@ -54,8 +56,15 @@ class _Reported(ApiStruct):
 
 
 class _ReportedMetric(ApiStruct):
+    """As the report stores it: a name such as "cpu" or "cpu of app", and a target such as "60%" or "500m"."""
+
     name: str
     target: str
+
+    def as_metric(self) -> ResourceMetric:
+        resource, _, container = self.name.partition(" of ")
+        percent = re.fullmatch(r"([0-9]{1,10})%", self.target)
+        return ResourceMetric(resource, MetricTarget(int(percent[1]) if percent else None), container)
 
 
 class _ReportedScaler(ApiStruct):
@@ -190,11 +199,8 @@ class Resizer:
         written = [pair for pair in self._judge.autoscalers_of(item) if pair[0].scales(workload.kind, workload.name)]
         resources = {resource for _, resource in sizes}
         for live in self._report.autoscalers:
-            moving = {
-                each.name: each.target
-                for each in live.metrics
-                if each.target.endswith("%") and each.name.split()[0] in resources
-            }
+            metrics = [each.as_metric() for each in live.metrics]
+            moving = [each for each in metrics if each.target.average_utilization and each.name in resources]
             if (live.namespace, live.workload) != (reported.namespace, workload.kind_and_name) or not moving:
                 continue
             if live.scaled_object:
@@ -204,8 +210,7 @@ class Resizer:
                 raise _Unsafe(
                     f"Its HorizontalPodAutoscaler {quoted(live.name)} has to move with it, and is not among the inputs."
                 )
-            targets = {metric.title: f"{metric.target.average_utilization}%" for metric in own[0].resource_metrics()}
-            if not moving.items() <= targets.items():
+            if any(each not in own[0].resource_metrics() for each in moving):
                 raise _Unsafe(f"HorizontalPodAutoscaler {quoted(live.name)} is not as in the report. Make a new one.")
         return written
 
@@ -243,7 +248,7 @@ def _new_targets(scaler: Autoscaler, reported: _Reported, sizes: _Sizes) -> dict
     """By resource and container, the percentages under which it scales at the same usage as today."""
     targets = {}
     for metric in scaler.resource_metrics():
-        counted = [each for each in reported.usage if _counts(metric, each)]
+        counted = [each for each in reported.usage if metric.reads(each.container, each.role)]
         if not metric.target.average_utilization or not any((each.container, metric.name) in sizes for each in counted):
             continue
         old = [each.amount(f"{metric.name}_request") or 0 for each in counted]
@@ -252,14 +257,10 @@ def _new_targets(scaler: Autoscaler, reported: _Reported, sizes: _Sizes) -> dict
                 f"A missing request has stopped its autoscaler {quoted(scaler.metadata.name)}, and one would start it."
             )
         new = sum(sizes.get((each.container, metric.name), value) for each, value in zip(counted, old, strict=True))
-        targets[metric.name, metric.container] = max(round(metric.target.average_utilization * sum(old) / new), 1)
+        targets[metric.name, metric.container] = moved_target(metric.target.average_utilization, sum(old), new)
     if (highest := max(targets.values(), default=0)) > HIGHEST_TARGET:
         raise _Unsafe(f"Its autoscaler would have to aim at {highest:,}% of the new request. Size the two by hand.")
     return targets
-
-
-def _counts(metric: ResourceMetric, usage: _Usage) -> bool:
-    return usage.container == metric.container if metric.container else usage.role != "init container"
 
 
 def _resized(pod: Pod, sizes: _Sizes) -> Pod:
@@ -291,7 +292,6 @@ def _set_targets(targets: dict[tuple[str, str], int], manifest: Any) -> None:
     spec["metrics"] = spec.get("metrics") or [usual]
     for each in spec["metrics"]:
         metric = each.get("resource") or each.get("containerResource") or {}
-        if (key := (metric.get("name", ""), metric.get("container", ""))) in targets and "averageUtilization" in metric[
-            "target"
-        ]:
+        key = metric.get("name", ""), metric.get("container", "")
+        if key in targets and "averageUtilization" in metric["target"]:
             metric["target"]["averageUtilization"] = targets[key]

@@ -130,7 +130,9 @@ class EditSearch:
         """Each goes into its home, unless a later patch would write over it there."""
         found: dict[KustomizePatch, list[Difference]] = {}
         later = [each for each in item.patches[item.patches.index(home) + 1 :] if each.is_json_patch]
-        for each in differences(now, self._targets[item]) if now else ():
+        if not now:
+            return found
+        for each in differences(now, self._targets[item]):
             covering = [one for one in later if covers(attempt.drafts.get(one.part, one.part.text), each, now)]
             found.setdefault(covering[-1] if covering else home, []).append(each)
         return found
@@ -138,11 +140,9 @@ class EditSearch:
     def _home_of(self, item: Item, attempt: _Attempt) -> KustomizePatch | None:
         """The patch that sets its limit, or else one that may undo part of the edit of its own file."""
         last = item.patches[-1] if item.patches else None
-        return (
-            last
-            if self._rewrites[item].fits_any_patch
-            else item.limit_patch or (last if item.place in attempt.edited else None)
-        )
+        if self._rewrites[item].fits_any_patch:
+            return last
+        return item.limit_patch or (last if item.place in attempt.edited else None)
 
     def _edit_source(self, place: Place, attempt: _Attempt) -> None:
         items, text = self._by_place[place], attempt.drafts.get(place.part, place.part.text)

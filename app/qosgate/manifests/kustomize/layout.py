@@ -114,7 +114,8 @@ class Layout:
         if isinstance(value, Unread):
             found.unread = value
             # Any word of it may name a file.
-            for word in _WORD.findall(source.text) if isinstance(source, Source) else ():
+            text = source.text if isinstance(source, Source) else ""
+            for word in _WORD.findall(text):
                 if os.path.exists(os.path.join(found.folder, word)) and not word.startswith("/"):
                     self._refer(found, word, "resource")
         elif isinstance(value, dict) and part is not None:
@@ -150,7 +151,7 @@ class Layout:
         source: Source | Unread = Source("", entry)
         if "\n" not in entry and os.path.isfile(path := self._refer(found, entry, "other")):
             source = self.read(path)
-        for part, value in documents_in(source) if isinstance(source, Source) else ():
+        for part, value in documents_in(source):
             if isinstance(value, dict) and value.get("apiVersion") != "builtin":
                 found.needs = "--enable-alpha-plugins"
             elif isinstance(value, dict) and value.get("kind") == "PatchTransformer":

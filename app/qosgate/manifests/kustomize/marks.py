@@ -19,12 +19,11 @@ from qosgate.manifests.read.files import is_encrypted
 from qosgate.manifests.read.items import KustomizePatch
 from qosgate.manifests.read.objects import objects_in
 from qosgate.manifests.read.sources import Location, Source, real_path
-from qosgate.patching.documents import Edit, JsonPath, found_at
+from qosgate.patching.documents import Edit, JsonPath, children, found_at, resource_paths
 
 PREFIX = "qosgate-mark-"
 
 _ORIGIN = f"{PREFIX}origin"
-_SECTIONS, _RESOURCES = ("limits", "requests"), ("cpu", "memory")
 _ONE_VALUE = re.compile(r"(.*/(?:limits|requests)/)(cpu|memory)")
 _BLOCK_HEADER = re.compile(r"\|[^\n]*\n(?=\s*?^( +)\S)", re.MULTILINE)
 _CONTAINER_INDEX = re.compile(r"/(?:containers|initContainers)/([0-9]{1,6})/")
@@ -113,24 +112,17 @@ class Tracer:
         def name(path: JsonPath, pointer: str = "") -> str:
             line = part.line + (0 if part.unquoted else splicer.root.line_of(path) - 1)
             index = _CONTAINER_INDEX.search(pointer)
-            return self._name(
-                Site(
-                    Location(part.source.name, line),
-                    None,
-                    patch,
-                    int(index[1]) if index else None,
-                    str(found_at(document, path)),
-                )
-            )
+            location, amount = Location(part.source.name, line), str(found_at(document, path))
+            return self._name(Site(location, None, patch, int(index[1]) if index else None, amount))
 
         if patch is None or not patch.is_json_patch:
-            yield from (("add", (*at[:-1], f"{PREFIX}{at[-1]}"), name(at)) for at in _value_paths(document, (), ""))
+            yield from (("add", (*at[:-1], f"{PREFIX}{at[-1]}"), name(at)) for at in resource_paths(document))
             return
         writing = [(i, each) for i, each in enumerate(document) if isinstance(each, dict) and "value" in each]
         writing = [(index, each) for index, each in writing if each.get("op") != "test"]
         for index, each in writing:
             pointer = str(each.get("path"))
-            for at in _value_paths(each["value"], (index, "value"), pointer.rpartition("/")[2]):
+            for at in resource_paths(each["value"], (index, "value"), pointer.rpartition("/")[2]):
                 yield "add", (*at[:-1], f"{PREFIX}{at[-1]}"), name(at, f"{pointer}/")
         for index, each in writing:
             if one := _ONE_VALUE.fullmatch(pointer := str(each.get("path"))):
@@ -154,21 +146,9 @@ def without_marks(value: Any) -> Any:
     if isinstance(value, dict):
         for key in [key for key in value if key.startswith(PREFIX)]:
             del value[key]
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+    for _, each in children(value):
         without_marks(each)
     return value
-
-
-def _value_paths(value: Any, path: JsonPath, key: str) -> Iterator[JsonPath]:
-    """Of every CPU or memory request and limit."""
-    if isinstance(value, dict):
-        if key in _SECTIONS:
-            yield from ((*path, each) for each in _RESOURCES if isinstance(value.get(each), str | int | float))
-        for inner, each in value.items():
-            yield from _value_paths(each, (*path, inner), inner)
-    elif isinstance(value, list):
-        for index, each in enumerate(value):
-            yield from _value_paths(each, (*path, index), "")
 
 
 def _inline_parts(place: Place) -> list[tuple[Part, Any]]:

@@ -28,7 +28,7 @@ from qosgate.manifests.read.limits import Limit, limits_in, sidecar_limits
 from qosgate.manifests.read.objects import identity_of, is_partial, objects_in, read_object, title_of
 from qosgate.manifests.read.programs import ProgramError
 from qosgate.manifests.read.sources import Location, Source, Unread, real_path
-from qosgate.patching.documents import found_at
+from qosgate.patching.documents import found_at, resource_paths
 
 _UNTRACED = "qosgate cannot tell which file it comes from. Make the change by hand."
 # Kustomize's other errors can repeat a line of a Secret.
@@ -66,8 +66,7 @@ def read_kustomizations(
 
 
 def objects_built(text: str) -> list[YamlMapping]:
-    documents = (value for _, value in documents_in(Source("", text)) if not isinstance(value, Unread))
-    return [each for value in documents for _, each in objects_in(value)]
+    return [each for _, value in documents_in(Source("", text)) for _, each in objects_in(value)]
 
 
 class _BuildReader:
@@ -113,7 +112,8 @@ class _BuildReader:
 
     def _why_not_built(self, kustomization: Kustomization, is_judged: bool) -> str | None:
         if unread := next(filter(None, (each.unread for each in kustomization.family)), None):
-            self._inventory.unread += [unread] * is_judged
+            if is_judged:
+                self._inventory.unread.append(unread)
             return f"{unread.file} could not be read. Correct that first."
         family = kustomization.family
         remote = next(filter(None, (each.remote for each in family)), None)
@@ -135,17 +135,16 @@ class _BuildReader:
 
     def _read_object(self, manifest: YamlMapping, kustomization: Kustomization, *, is_judged: bool) -> None:
         layout, tracer, inventory = self._layout, self._tracer, self._inventory
-        origin = tracer.origin_of(manifest) or Site(Location(layout.shown(kustomization.file), 1))
+        untraced = Site(Location(layout.shown(kustomization.file), 1))
+        origin = tracer.origin_of(manifest) or untraced
         patches = tracer.patches_of(manifest, kustomization)
         files = [kustomization.file, origin.location.file, *(each.part.source.name for each in patches)]
         files += [path for each in kustomization.family for path, role in each.references if role == "other"]
         is_shown = is_judged and any(real_path(each) in layout.named for each in files)
         # What a replacement has written over is no longer the value that was marked.
         sites = {
-            path: site
-            if site.amount == str(found_at(manifest, path))
-            else Site(Location(layout.shown(kustomization.file), 1))
-            for path in _paths_of_values(manifest)
+            path: site if site.amount == str(found_at(manifest, path)) else untraced
+            for path in resource_paths(manifest)
             if (site := tracer.site_of(manifest, path))
         }
         why = NO_POD
@@ -163,7 +162,9 @@ class _BuildReader:
             note_deployer(inventory, manifest, origin.location)
             # A generator's files are read where they are.
             is_generated = origin.place is None and manifest.get("kind") in ("ConfigMap", "Secret")
-            for each in limits_in(manifest) if is_shown and not is_generated else ():
+            if is_generated or not is_shown:
+                return
+            for each in limits_in(manifest):
                 location = (sites.get(each.path) or _site_in(origin, each)).location
                 inventory.unjudged.append(each.unjudged(location, title_of(manifest), _INCOMPLETE if workload else why))
             return
@@ -174,8 +175,9 @@ class _BuildReader:
             item.left = _UNTRACED
         elif not tracer.encrypted.isdisjoint([origin.place.part.source, *(each.part.source for each in patches)]):
             item.left = ENCRYPTED
-        for each in sidecar_limits(manifest, reading.template_path) if is_shown else ():
-            inventory.unjudged.append(each.unjudged(_site_in(origin, each).location, title_of(manifest), SIDECAR))
+        if is_shown:
+            for each in sidecar_limits(manifest, reading.template_path):
+                inventory.unjudged.append(each.unjudged(_site_in(origin, each).location, title_of(manifest), SIDECAR))
         if workload:
             _add_sites(item, workload, kustomization.name, sites)
         inventory.items.append(item)
@@ -184,13 +186,6 @@ class _BuildReader:
 def _cause(error: ProgramError) -> str:
     found = _SAFE_CAUSES.search(str(error))
     return f": {found[0].replace('in File: ', 'there is a mistake in ')}" if found else ""
-
-
-def _paths_of_values(value: Any, path: tuple[str | int, ...] = ()) -> list[tuple[str | int, ...]]:
-    if path[-1:] in (("limits",), ("requests",)) and isinstance(value, dict):
-        return [(*path, each) for each in COMPUTE_RESOURCES if each in value]
-    inner = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    return [each for key, child in inner for each in _paths_of_values(child, (*path, key))]
 
 
 def _site_in(origin: Site, limit: Limit) -> Site:

@@ -53,8 +53,10 @@ class Place(NamedTuple):
     path: JsonPath
 
 
-def documents_in(source: Source) -> Iterator[tuple[Part, Any]]:
-    """Each with its value, or else with an `Unread`."""
+def documents_in(source: Source | Unread) -> Iterator[tuple[Part, Any]]:
+    """Each with its value, or else with an `Unread`. A file that could not be read has none."""
+    if isinstance(source, Unread):
+        return
     line = 1
     for start, end in pairwise([*_starts(source.text), len(source.text)]):
         part, text = Part(source, start, end, line), source.text[start:end]

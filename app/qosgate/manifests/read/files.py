@@ -71,7 +71,7 @@ def is_encrypted(document: Any) -> bool:
 
 
 def name_limits_in(inventory: Inventory, source: Source | Unread, why: str) -> None:
-    for part, value in documents_in(source) if isinstance(source, Source) else ():
+    for part, value in documents_in(source):
         name_limits(inventory, Place(part, ()), value, why)
 
 

@@ -20,7 +20,7 @@ from qosgate.manifests.read.items import Inventory, Item, Unit, doubt_about
 from qosgate.manifests.read.limits import Limit, limits_in, limits_in_template, sidecar_limits
 from qosgate.manifests.read.objects import identity_of, objects_in, read_object, title_of
 from qosgate.manifests.read.programs import ProgramError, output_of
-from qosgate.manifests.read.sources import Location, Reader, Source, Unread, real_path
+from qosgate.manifests.read.sources import Location, Reader, Source, real_path
 
 _TEMPLATE = re.compile(r"^# Source: [^/\n]*/(.*)$", re.MULTILINE)
 _LEFT = "It is rendered by Helm. Change the chart's values, or leave it to the webhook."
@@ -36,7 +36,9 @@ def chart_of(file: str) -> str | None:
         is_beside = child == path and child.name.lower().startswith(("chart.", "values"))
         if (is_beside or child.name in ("templates", "charts", "crds", "ci")) and _is_chart(child.parent):
             chart = child.parent
-    return None if chart is None else str(chart) if os.path.isabs(file) else os.path.relpath(chart)
+    if chart is None:
+        return None
+    return str(chart) if os.path.isabs(file) else os.path.relpath(chart)
 
 
 @cache
@@ -98,7 +100,7 @@ def _limits_in_values(reader: Reader, files: Sequence[str]) -> list[tuple[Limit,
     """Without those that a later file overrides."""
     by_path: dict[object, tuple[Limit, Location]] = {}
     for source in map(reader.read, files):
-        for part, value in documents_in(source) if isinstance(source, Source) else ():
+        for part, value in documents_in(source):
             by_path |= {each.path: (each, each.location(part)) for each in limits_in(value)}
     return list(by_path.values())
 
@@ -113,7 +115,7 @@ def _read_rendered(inventory: Inventory, text: str, chart: str, lines: dict[int,
     for part, document in documents_in(Source(chart, text)):
         if (named := _TEMPLATE.search(part.text)) and os.path.isfile(template := os.path.join(chart, named[1])):
             location = Location(os.path.normpath(template), 1)
-        for _, manifest in () if isinstance(document, Unread) else objects_in(document):
+        for _, manifest in objects_in(document):
             try:
                 reading = read_object(manifest, namespace)
             except YamlError as error:

@@ -64,7 +64,9 @@ def limits_in(value: Any, path: JsonPath = (), depth: int = 0) -> Iterator[Limit
             yield from limits_in(item, (*path, name), depth)
     elif isinstance(value, str) and depth < _DEEPEST_STRING and ":" in value and "cpu" in value and "limit" in value:
         for part, document in documents_in(Source("", value)):
-            for each in () if isinstance(document, str) else limits_in(document, (), depth + 1):
+            if isinstance(document, str):
+                continue
+            for each in limits_in(document, (), depth + 1):
                 yield Limit(path, each.amount, each.location(part).line or 0 if "\n" in value.strip() else 0)
 
 

@@ -60,8 +60,8 @@ def objects_in(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Yaml
             yield from objects_in(item, (*path, index))
     elif isinstance(value, YamlMapping):
         kind = str(value.get("kind"))
-        key = "objects" if kind == "Template" else "items" if kind.endswith("List") else ""
-        if not isinstance(items := value.get(key), list):
+        key = "objects" if kind == "Template" else "items"
+        if not isinstance(items := value.get(key), list) or not (kind == "Template" or kind.endswith("List")):
             yield path, value
             return
         # The items of a PodList, as the API server sends it, do not repeat their kind.
@@ -99,8 +99,8 @@ def read_object(manifest: YamlMapping, default_namespace: str) -> ParsedObject |
             constraint.metadata.namespace = namespace
             return ParsedObject(constraint)
         where = custom.path if custom else WORKLOAD_KINDS[kind].template_path
-        template = found_at(manifest, where)
-        pod = custom.pod(name, _named(template) if group == KNATIVE else template) if custom else pod_of(kind, manifest)
+        template = _named(found_at(manifest, where)) if group == KNATIVE else found_at(manifest, where)
+        pod = custom.pod(name, template) if custom else pod_of(kind, manifest)
     except msgspec.ValidationError as error:
         raise _located(str(error), manifest, where) from None
     if any("{{" in text for text in (metadata.name, namespace, *(each.image for each in pod.spec.containers))):

@@ -19,7 +19,8 @@ def files_behind(paths: Iterable[str], excludes: Sequence[str] = ()) -> Iterator
     """Each once. `excludes` are patterns as in .gitignore, from the working directory."""
     excluded, seen = GitIgnoreSpec.from_lines(each.removeprefix("./") for each in excludes), set()
     for given in paths:
-        for name in _walk(given) if os.path.isdir(given) else [given]:
+        names = _walk(given) if os.path.isdir(given) else iter([given])
+        for name in names:
             file = name.file if isinstance(name, Unread) else name
             if (real := real_path(file)) not in seen and (
                 file == STDIN or not excluded.match_file(os.path.relpath(file))
@@ -72,11 +73,8 @@ def _ignores_above(folder: str) -> _Ignores:
 
 def _ignores_in(folder: str) -> _Ignores:
     try:
-        text = (
-            Path(folder, ".gitignore").read_text("utf-8-sig", "replace")
-            if os.path.isfile(f"{folder}/.gitignore")
-            else ""
-        )
+        file = Path(folder, ".gitignore")
+        text = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
         return [(folder, GitIgnoreSpec.from_lines(text.splitlines()))] if text else []
     except (OSError, ValueError):
         return []  # Too much is then read, which hides nothing.

@@ -1,48 +1,41 @@
 """Prometheus' HTTP API, as people run it. Anything short of a whole answer is an error, never an empty result."""
 
-import asyncio
 import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import NamedTuple
 
 import aiohttp
 import msgspec
+
+from qosgate.client.retry import BusyError, retrying
 
 _MATCHER = r"""\s*[a-zA-Z_]\w*\s*(?:=|!=|=~|!~)\s*(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')\s*"""
 _TOO_MUCH = re.compile(
     r"too many samples|maximum number of|limit exceeded|exceeded .*limit|maxSamples|too long|too large", re.IGNORECASE
 )
 _CONNECTIONS = 4
-_PAUSES_AFTER_429 = (1, 2, 5, 15, 30)
-_LONGEST_PAUSE = 60
 
 
 class QueryError(Exception):
     """This query failed, but another may not."""
 
-    @property
-    def asks_too_much(self) -> bool:
-        return _TOO_MUCH.search(str(self)) is not None
+    def __init__(self, message: str, *, asks_too_much: bool = False) -> None:
+        super().__init__(message)
+        self.asks_too_much = asks_too_much
 
 
 class UnreachableError(Exception):
     """No query can succeed."""
 
 
-class Reply(NamedTuple):
-    status: int
-    body: bytes
-    retry_after: str = ""
-
-
-Sender = Callable[[str, Mapping[str, str]], Awaitable[Reply]]
-"""Takes a path below the store's own, and the fields of a query."""
+Sender = Callable[[str, Mapping[str, str]], Awaitable[tuple[int, bytes]]]
+"""Takes a path below the store's own, and the fields of a query. Gives the status and the body."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +96,8 @@ class Prometheus:
         )
 
     async def _ask(self, path: str, **parameters: object) -> list[Series]:
-        status, body, _ = await self._patiently(
-            f"api/v1/{path}", {key: str(value) for key, value in parameters.items()}
-        )
+        fields = {key: str(value) for key, value in parameters.items()}
+        status, body = await self._send(f"api/v1/{path}", fields)
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise UnreachableError(f"it answered {status}. Check the token and the headers")
         try:
@@ -122,29 +114,29 @@ class Prometheus:
             raise self._failure("the answer was partial", "; ".join(answer.warnings))
         return answer.data.result
 
-    async def _patiently(self, path: str, fields: Mapping[str, str]) -> Reply:
-        for pause in _PAUSES_AFTER_429:
-            if (reply := await self._send(path, fields)).status != HTTPStatus.TOO_MANY_REQUESTS:
-                return reply
-            await asyncio.sleep(min(int(reply.retry_after), _LONGEST_PAUSE) if reply.retry_after.isdecimal() else pause)
-        return await self._send(path, fields)
-
     def _failure(self, what: str, words: str) -> QueryError:
         """A proxy's error page can echo the request's headers, and this text ends up in a report that is passed on."""
         for secret in self._secrets:
             words = words.replace(secret, "***")
         # VictoriaMetrics repeats the query before it gives the cause.
         words = re.sub(r'query="(?:[^"\\]|\\.)*"', "query", words)
-        return QueryError(f"{what}: {words.strip():.300}")
+        return QueryError(f"{what}: {words.strip():.300}", asks_too_much=_TOO_MUCH.search(words) is not None)
 
 
 @asynccontextmanager
 async def open_prometheus(url: str, endpoint: Endpoint) -> AsyncIterator[Prometheus]:
-    async def send(path: str, fields: Mapping[str, str]) -> Reply:
+    async def post(path: str, fields: Mapping[str, str]) -> tuple[int, bytes]:
+        # No redirects: they would carry the extra headers to another host.
+        async with session.post(f"{url.rstrip('/')}/{path}", data=fields, allow_redirects=False) as response:
+            if response.status == HTTPStatus.TOO_MANY_REQUESTS:
+                raise BusyError(response.headers.get("Retry-After", ""))
+            return response.status, await response.read()
+
+    async def send(path: str, fields: Mapping[str, str]) -> tuple[int, bytes]:
         try:
-            # No redirects: they would carry the extra headers to another host.
-            async with session.post(f"{url.rstrip('/')}/{path}", data=fields, allow_redirects=False) as response:
-                return Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
+            return await retrying(partial(post, path, fields))
+        except BusyError as error:
+            raise QueryError(str(error)) from None
         except TimeoutError:
             raise QueryError(f"there was no answer within {endpoint.timeout:g} s") from None
         except aiohttp.ClientConnectorError as error:

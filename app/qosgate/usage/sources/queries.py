@@ -274,7 +274,8 @@ def _batches(pods: Iterable[str]) -> Iterator[list[str]]:
             yield batch
             batch, characters = [], len(_any_of([pod]))
         batch.append(pod)
-    yield from [batch] if batch else ()
+    if batch:
+        yield batch
 
 
 def _any_of(pods: Iterable[str]) -> str:

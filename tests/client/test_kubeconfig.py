@@ -7,13 +7,14 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from qosgate.client.access import Access
 from qosgate.client.api import Collection, connect
 from qosgate.client.errors import ClusterError
-from qosgate.client.login import Access
 from testbed.control_plane import ControlPlane, write_certificates
 from testbed.processes import Process, free_port
 from tests.mock_server import mock_server
@@ -54,7 +55,7 @@ def write(plane, tmp_path, monkeypatch):
     write.folder.mkdir()
     write.paths = paths = []
     monkeypatch.setenv("HOME", str(tmp_path))
-    for name in (*PROXY_VARIABLES, "KUBERNETES_SERVICE_HOST"):
+    for name in (*PROXY_VARIABLES, "KUBERNETES_SERVICE_HOST", "KUBERC", "KUBECTL_KUBERC"):
         monkeypatch.delenv(name, raising=False)
     return write
 
@@ -97,7 +98,7 @@ def test_of_several_files_the_first_counts_and_the_context_is_named(write, agree
         assert f'Using the context "staging", at {plane.url}.' in qosgate(*command.split()).stderr
 
 
-def test_impersonation(write, agreed, plane, qosgate):
+def test_impersonation_comes_from_the_kubeconfig_or_the_flags(write, agreed, plane, qosgate):
     write(
         {
             "token": plane.tokens["admin"],
@@ -203,7 +204,7 @@ def plugin(write, plane):
     return plugin
 
 
-def test_a_plugin_beside_the_kubeconfig_is_asked_what_kubectl_asks_and_is_heard(plugin, agreed, qosgate):
+def test_a_plugin_beside_the_kubeconfig_is_asked_what_kubectl_asks_and_its_prompt_is_shown(plugin, agreed, qosgate):
     requests = plugin()
     assert agreed() == "stranger"
     assert requests()[0] == requests()[-1]
@@ -211,12 +212,12 @@ def test_a_plugin_beside_the_kubeconfig_is_asked_what_kubectl_asks_and_is_heard(
 
 
 @pytest.mark.parametrize(("expires", "runs"), [(timedelta(hours=1), 1), (timedelta(hours=-1), 3)])
-def test_its_token_is_reused_until_it_expires(plugin, expires, runs):
+def test_a_plugins_token_is_reused_until_it_expires(plugin, expires, runs):
     requests = plugin(expires=expires)
     assert (ours(calls=3)["username"], len(requests())) == ("stranger", runs)
 
 
-def test_its_failure_is_reported_as_such(plugin, agreed, qosgate, plane):
+def test_a_plugins_failure_is_reported_as_such(plugin, agreed, qosgate, plane):
     plugin(status=3)
     stderr = qosgate("scan").stderr
     assert (agreed(), "failed with the status 3" in stderr, "RBAC" in stderr, plane.tokens["stranger"] in stderr) == (
@@ -292,3 +293,80 @@ def test_a_429_is_tried_again(write):
     with mock_server(lambda _: answers.pop(0)) as url:
         write(cluster={"server": url})
         assert ours() == "at last"
+
+
+ALLOWLIST = "credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist:"
+
+
+@pytest.mark.parametrize(
+    ("kuberc", "variables", "is_run"),
+    [
+        ("", {}, True),
+        ("credentialPluginPolicy: AllowAll", {}, True),
+        ("credentialPluginPolicy: DenyAll", {}, False),
+        ("credentialPluginPolicy: DenyAll", {"KUBERC": "off"}, True),
+        ("credentialPluginPolicy: DenyAll", {"KUBECTL_KUBERC": "false"}, True),
+        ("credentialPluginPolicy: DenyAll", {"KUBERC": os.devnull}, True),
+        ("", {"KUBERC": "missing"}, False),
+        (ALLOWLIST + " [{command: other}, {command: FOLDER/login}]", {}, True),
+        (ALLOWLIST + " [{name: FOLDER/login}]", {}, True),
+        (ALLOWLIST + " [{command: login}]", {"PATH": "FOLDER"}, True),
+        (ALLOWLIST + " [{command: login}]", {}, False),
+        (ALLOWLIST + " []", {}, False),
+        ("credentialPluginAllowlist: [{command: FOLDER/login}]", {}, False),
+        ("credentialPluginPolicy: denyall", {}, False),
+    ],
+)
+def test_kuberc_decides_whether_a_plugin_is_run(plugin, write, tmp_path, monkeypatch, kuberc, variables, is_run):
+    plugin()
+    (tmp_path / ".kube").mkdir()
+    header = "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n"
+    (tmp_path / ".kube/kuberc").write_text(header + kuberc.replace("FOLDER", str(write.folder)))
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value.replace("FOLDER", str(write.folder)))
+    with nullcontext() if is_run else pytest.raises(ClusterError, match="kuberc"):
+        ours()
+    assert (write.folder / "log").exists() == is_run
+
+
+def test_no_private_key_is_on_disk_once_a_request_is_under_way(write, qosgate, plane, tmp_path):
+    def look(_):
+        found.append([each.name for each in temporary.rglob("*")])
+        return 403, {}, b"{}"
+
+    (temporary := tmp_path / "tmp").mkdir()
+    found, names = [], {"client-certificate-data": "tls.crt", "client-key-data": "tls.key"}
+    pair = {key: base64.b64encode((plane.directory / name).read_bytes()).decode() for key, name in names.items()}
+    with mock_server(look, plane.directory) as url:
+        write(pair, {"server": url})
+        qosgate("scan", env=os.environ | {"TMPDIR": str(temporary)})
+    assert (found[0], list(temporary.iterdir())) == ([], [])
+
+
+def test_no_credential_travels_in_the_clear(write):
+    def answer(call):
+        return 201, {}, json.dumps({"status": {"userInfo": call.headers.get("Authorization")}}).encode()
+
+    with mock_server(answer) as url:
+        write(cluster={"server": url})
+        assert ours() is None
+
+
+def test_a_name_that_is_there_twice_is_refused(write, agreed):
+    write()
+    config = json.loads(write.paths[0].read_text())
+    write.paths[0].write_text(json.dumps(config | {"users": config["users"] * 2}))
+    assert agreed() is None
+
+
+def test_a_token_that_is_refused_is_read_again(write, plane):
+    async def ask():
+        async with connect(Access()) as client:
+            with pytest.raises(ClusterError, match="401"):
+                await client.call("create", REVIEWS, {})
+            (write.folder / "token").write_text(plane.tokens["stranger"])
+            return (await client.call("create", REVIEWS, {}))["status"]["userInfo"]["username"]
+
+    (write.folder / "token").write_text("expired")
+    write({"tokenFile": "token"})
+    assert asyncio.run(ask()) == "stranger"
