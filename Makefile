@@ -32,7 +32,7 @@ test-fast: install
 	$(BIN)/pytest -q -m "not process"
 
 test-node: install
-	$(BIN)/python -m testbed.node.runtimes go-1.26
+	$(BIN)/python -m testbed.node.runtimes go-1.26 java-21
 	testbed/node/run.sh $(BIN)/pytest tests/node
 
 RUNTIMES ?= go-1.23 go-1.26 java-8 java-21 dotnet node joblib erlang

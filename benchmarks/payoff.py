@@ -1,4 +1,4 @@
-"""What removing a limit buys a bursty service, on a real kubelet. Run as a module, it is inside the sealed cluster."""
+"""What a bursty service gains, and what a node's agent pays, on a real kubelet. As a module, it runs in the cluster."""
 
 import json
 import select
@@ -23,12 +23,27 @@ BURSTS, WARM_UP_BURSTS, BURST_SIZE, BURST_SECONDS = 25, 5, 12, 0.43  # Out of st
 CASES = [
     ("limited", False),
     ("enforced", False),
+    ("raised", False),
     ("minimum-4", False),
     ("limited", True),
     ("enforced", True),
 ]
 """By namespace, and whether a neighbour keeps every core busy."""
 
+PROBES = 25
+AGENT_CASES = [("limited", None), ("enforced", None), ("unprotected", None), ("enforced", "100m")]
+"""By the runaway's namespace, and the agent's CPU request."""
+
+_SPIN = ["sh", "-c", "for core in $(seq $(nproc)); do (while :; do :; done) & done; wait"]
+_PROBE = """
+import time
+while True:
+    start, until = time.perf_counter(), time.process_time() + 0.03
+    while time.process_time() < until:
+        pass
+    print((time.perf_counter() - start) * 1000, flush=True)
+    time.sleep(0.5)
+"""
 _ROOT = Path(__file__).parent.parent
 _POLICY = {
     "mode": "enforce",
@@ -36,6 +51,8 @@ _POLICY = {
     "overrides": [
         {"match": {"namespaces": ["limited"]}, "mode": "audit"},
         {"match": {"namespaces": ["minimum-4"]}, "rules": {"runtimes": {"minimum": 4}}},
+        {"match": {"namespaces": ["raised"]}, "rules": {"cpuLimit": {"action": "raise"}}},
+        {"match": {"namespaces": ["unprotected"]}, "rules": {"cpuLimit": {"protect": []}}},
     ],
 }
 
@@ -56,7 +73,7 @@ def _measure_all() -> None:
     command = runtimes.dotnet_command(Path(__file__).with_name("bursty.cs").read_text(), "bursty")
     options = "--create-namespace", "--wait", f"--set-json=policy={json.dumps(_POLICY)}"
     _output("helm", "install", "qosgate", _ROOT / "charts/qosgate", "-nqosgate", *options)
-    for namespace in dict(CASES):
+    for namespace in {*dict(CASES), *dict(AGENT_CASES)}:
         _output("kubectl", "create", "namespace", namespace)
     eventually(lambda: "Completed" in _output("kubectl", "get", "pods", "-nqosgate"), 90)
     starts = defaultdict(list)
@@ -69,6 +86,44 @@ def _measure_all() -> None:
         name = f"{namespace} beside a neighbour" if has_neighbour else namespace
         figures = f"median {_spread(medians)} ms, p99 {_spread(tails)} ms, {_spread(throttled)} throttled periods"
         print(f"{name:30}counts {max(cpus)} CPUs, {figures}")
+    print(f"\n30 ms of an agent's work beside a runaway that was written with a limit of 250m; {PROBES} times")
+    for namespace, request in AGENT_CASES:
+        limit, times = _probe_times(namespace, request)
+        print(
+            f"{namespace:12} its limit {limit:5} the agent's request {request or 'none':5} {_spread(tuple(times))} ms"
+        )
+
+
+def _probe_times(namespace: str, request: str | None) -> tuple[str, list[float]]:
+    """With the limit that the runaway got."""
+
+    def times() -> list[float]:
+        return list(map(float, _output("kubectl", "logs", "-nkube-system", "daemonset/agent").split()))
+
+    image = _output("kubectl", "get", "deployment/qosgate", "-nqosgate", "-ojsonpath={..image}")
+    agent: dict[str, Any] = {"name": "agent", "image": image, "command": ["python", "-c", _PROBE]}
+    agent |= {
+        "readinessProbe": {"exec": {"command": ["true"]}, "periodSeconds": 3600},
+        "resources": {"requests": {"cpu": request or "0"}},
+    }
+    spec = {"priorityClassName": "system-node-critical", "terminationGracePeriodSeconds": 0, "containers": [agent]}
+    labels = {"app": "agent"}
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    manifest = {
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": {"name": "agent"},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    }
+    _output("kubectl", "create", "-nkube-system", "-f-", stdin=json.dumps(manifest))
+    eventually(lambda: "Running" in _output("kubectl", "get", "pods", "-nkube-system", "-lapp=agent") and times(), 90)
+    with _pod(namespace, "runaway", _SPIN, {"requests": {"cpu": "250m"}, "limits": {"cpu": "250m"}}) as stored:
+        first = len(times()) + 1
+        # Seldom, since kubectl competes for the same cores.
+        eventually(lambda: len(times()) >= first + PROBES, 600, pause=5)
+        found = times()[first:]
+    _output("kubectl", "delete", "-nkube-system", "daemonset/agent", "--cascade=foreground")
+    return stored["spec"]["containers"][0]["resources"].get("limits", {}).get("cpu", "none"), found[:PROBES]
 
 
 def _measure(command: list[str], namespace: str, has_neighbour: bool) -> Start:
@@ -80,11 +135,10 @@ def _measure(command: list[str], namespace: str, has_neighbour: bool) -> Start:
 
     with ExitStack() as stack:
         if has_neighbour:
-            spin = ["sh", "-c", "for core in $(seq $(nproc)); do (while :; do :; done) & done; wait"]
-            stack.enter_context(_pod(namespace, "neighbour", spin, {"requests": {"cpu": "250m"}}))
+            stack.enter_context(_pod(namespace, "neighbour", _SPIN, {"requests": {"cpu": "250m"}}))
         resources = {"requests": {"cpu": "250m", "memory": "128Mi"}, "limits": {"cpu": "500m", "memory": "512Mi"}}
         stored = stack.enter_context(_pod(namespace, "service", command, resources))
-        if ("cpu" in stored["spec"]["containers"][0]["resources"]["limits"]) != (namespace == "limited"):
+        if ("cpu" in stored["spec"]["containers"][0]["resources"]["limits"]) != (namespace in ("limited", "raised")):
             raise RuntimeError(f"The pod in {namespace} was not treated as the policy says.")
         cpus = int(eventually(lambda: _output("kubectl", "logs", "-n", namespace, "service"), 60))
         address = stored["status"]["podIP"], 8000

@@ -11,6 +11,8 @@ rules:
     equalsRequest: ignore
   cpuLimit:
     action: remove
+    ceiling: {factor: 4, minimum: 1, nodePercent: 50}
+    protect: [nodeAgents, jvmLoad]
     guaranteed: keep
     owners: []
     runtimeClasses: []

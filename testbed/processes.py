@@ -57,7 +57,7 @@ class Process:
         self.stop()
 
 
-def eventually(condition: Callable[[], T], seconds: float = 20) -> T:
+def eventually(condition: Callable[[], T], seconds: float = 20, pause: float = 0.03) -> T:
     """The first true value of `condition`. A refused connection counts as false."""
     deadline = time.monotonic() + seconds
     while True:
@@ -69,7 +69,7 @@ def eventually(condition: Callable[[], T], seconds: float = 20) -> T:
             last = error
         if time.monotonic() > deadline:
             raise TimeoutError(f"still {last!r} after {seconds} s")
-        time.sleep(0.03)
+        time.sleep(pause)
 
 
 def free_port() -> int:

@@ -9,8 +9,10 @@ from typing import get_args
 import jsonpatch
 from msgspec.structs import replace
 
+from qosgate.cluster.agents import DaemonSet
+from qosgate.engine.agents import Agents
 from qosgate.engine.evaluate import evaluate, evaluate_again
-from qosgate.engine.facts import Snapshot, Surroundings
+from qosgate.engine.facts import NO_AGENTS, Fact, Snapshot, Surroundings
 from qosgate.engine.findings import Outcome
 from qosgate.engine.fleet import Fleet, Proof
 from qosgate.engine.refusals import note_refusal, written_time
@@ -106,6 +108,18 @@ def workload(kind, *containers, name="api", namespace="shop", **pod_spec):
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}
 
 
+def agent(*containers, name="cni", **pod_spec):
+    """By default, one that could starve."""
+    own = containers or [container("agent", "", livenessProbe={"exec": {"command": ["true"]}})]
+    return workload(
+        "DaemonSet",
+        *own,
+        name=name,
+        namespace="kube-system",
+        **{"priorityClassName": "system-node-critical", **pod_spec},
+    )
+
+
 def _namespaced(api_version, kind, name, namespace, spec):
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}
 
@@ -198,7 +212,9 @@ def facts_of(name, *objects, labels=None):
     for event in [from_builtins(each, Event) for each in objects if each["kind"] == "Event"]:
         note_refusal(refusals, event, written_time(event, NOW))
     constraints = [from_builtins(each, shapes[each["kind"]]) for each in objects if each["kind"] in shapes]
-    return Snapshot([namespace, *constraints], Surroundings(fleet, {name: refusals})).facts(name)
+    daemon_sets = [from_builtins(each, DaemonSet) for each in objects if each["kind"] == "DaemonSet"]
+    agents = Fact(Agents(filter(None, map(DaemonSet.agent, daemon_sets)))) if daemon_sets else NO_AGENTS
+    return Snapshot([namespace, *constraints], Surroundings(fleet, {name: refusals}, agents=agents)).facts(name)
 
 
 def well_formed(decision):
@@ -240,6 +256,17 @@ def reasons(decision, outcome):
 
 def first(manifest):
     return manifest["spec"]["containers"][0]
+
+
+def cpu_limits(manifest):
+    """By container, with the pod's own under None."""
+    spec = manifest["spec"]
+    holders = {each["name"]: each for each in spec.get("initContainers", []) + spec["containers"]} | {None: spec}
+    return {
+        name: limit
+        for name, each in holders.items()
+        if (limit := each.get("resources", {}).get("limits", {}).get("cpu"))
+    }
 
 
 def env_of(container):

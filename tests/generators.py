@@ -61,7 +61,9 @@ def random_pod(random, namespace="shop", pod_level=True):
         if chance(0.3):
             made["image"] = random.choice(["jvm", "go", "none"])
         if chance(0.15):
-            made |= PRIVILEGED
+            made |= random.choice(
+                [PRIVILEGED, PRIVILEGED, {"securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}}]
+            )
         if chance(0.3):
             path = random.choices(["/data", "/system", "/sys", "/sys/fs/cgroup/"], [6, 2, 1, 1])[0]
             made["volumeMounts"] = [{"name": "data", "mountPath": path}]
@@ -88,6 +90,8 @@ def random_pod(random, namespace="shop", pod_level=True):
         spec["volumes"] = [{"name": "info", "downwardAPI": {"items": [item]}}]
     if chance(0.03):
         spec["nodeSelector"] = {"kubernetes.io/os": "windows"}
+    elif chance(0.8):
+        spec["nodeSelector"] = {"pool": "calm"}  # Where the agent of the tests does not run.
     if chance(0.3):
         metadata = owned_by(*random.choices([("apps/v1", "StatefulSet"), ("db.example/v1", "Cluster")], [5, 1])[0], "x")
     if chance(0.04):
@@ -105,7 +109,12 @@ def random_constraints(random, namespace="shop"):
     if random.random() < 0.45:
         kind = random.choice(["Container", "Pod"])
         resource, small, large = random.choice([("cpu", "250m", "4"), ("memory", "64Mi", "2Gi")])
-        items = [{"min": small}, {"min": small}, {"max": large}, {"maxLimitRequestRatio": "4"}]
+        items = [
+            {"min": small},
+            {"min": small},
+            {"max": large},
+            {"maxLimitRequestRatio": random.choice(["4", "4.1", "10"])},
+        ]
         if kind == "Container":
             items += [{"default": large}, {"default": small}, {"default": small}, {"defaultRequest": small}]
         item = {key: {resource: value} for key, value in random.choice(items).items()}
@@ -126,7 +135,12 @@ def random_rules(random):
     return {
         "requests": {"defaults": defaults | ({"memory": None} if missing == "fromRequest" else {})},
         "memoryLimit": {"missing": missing, "equalsRequest": random.choice(["ignore", "raiseRequest"])},
-        "cpuLimit": {"guaranteed": random.choice(["keep", "keep", "removeFractional", "remove"])},
+        "cpuLimit": {
+            "action": random.choice(["remove", "remove", "remove", "raise"]),
+            "guaranteed": random.choice(["keep", "keep", "removeFractional", "remove"]),
+            "ceiling": {"factor": random.choice([1, 1.5, 4, 4, 100]), "minimum": random.choice(["1m", "1", "3"])},
+            "protect": random.choice([[], ["jvmLoad"], ["nodeAgents", "jvmLoad"], ["nodeAgents", "jvmLoad"]]),
+        },
         "runtimes": {
             "envFrom": random.choice(["keepLimit", "pin"]),
             "minimum": random.choice([1, 2]),

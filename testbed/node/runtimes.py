@@ -33,6 +33,10 @@ def dotnet_command(source: str, name: str) -> list[str]:
     return list(map(str, _dotnet(fetch("dotnet"), _folder(name), source)))
 
 
+def java_command(source: str, name: str) -> list[str]:
+    return list(map(str, _java(fetch("java-21"), _folder(name), source)))
+
+
 def fetch(name: str) -> Path:
     return conda_prefix(_RUNTIMES[name][0])
 
@@ -54,8 +58,8 @@ def _go(prefix: Path, folder: Path) -> list[object]:
     return [folder / "main"]
 
 
-def _java(prefix: Path, folder: Path) -> list[object]:
-    (folder / "Main.java").write_text(_JAVA)
+def _java(prefix: Path, folder: Path, source: str = _JAVA) -> list[object]:
+    (folder / "Main.java").write_text(source)
     _compile(folder, prefix / "bin/javac", "Main.java")
     return [prefix / "bin/java", "-cp", folder, "Main"]
 

@@ -33,7 +33,7 @@ def test_a_missing_permission_is_named_and_granting_it_is_enough(own_plane, tmp_
         webhook.wait_until(lambda: "RBAC permission to list resourcequotas" in webhook.http.get("/readyz").text)
         assert webhook.http.get("/readyz").status_code == 503
         assert why_limited(webhook) == {"cluster-unknown"}
-        resources = "--resource=namespaces,limitranges,resourcequotas,events,horizontalpodautoscalers"
+        resources = "--resource=namespaces,limitranges,resourcequotas,events,horizontalpodautoscalers,daemonsets"
         own_plane.kubectl("create", "clusterrole", "reader", "--verb=list,watch", resources).check_returncode()
         own_plane.kubectl(
             "create", "clusterrolebinding", "r", "--clusterrole=reader", "--user=qosgate"

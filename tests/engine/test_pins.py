@@ -63,7 +63,7 @@ def mounting(path):
 )
 def test_the_quota_is_shown_and_no_variable_is_added(fields, rule, expected):
     app = container(**{"cpu": "1/2500m", **fields})
-    result = patched(pod(app, volumes=[{"name": "own"}]), runtimes(rule))
+    result = patched(pod(app, volumes=[{"name": "own"}]), f"rules: {{cpuLimit: {{protect: []}}, runtimes: {{{rule}}}}}")
     assert "cpu" not in first(result)["resources"]["limits"]
     assert (shown(result).get("app"), env_of(first(result))) == (expected, env_of(app))
 

@@ -42,15 +42,15 @@ def test_every_reason_is_given_somewhere():
             "",
             [],
             'container "app" keeps its CPU limit of 2: the pod is Guaranteed and container "app" may have exclusive '
-            'cores. To remove the limit anyway, set rules.cpuLimit.guaranteed to "remove".',
+            'cores. To change the limit anyway, set rules.cpuLimit.guaranteed to "remove".',
         ),
         (
             pod(),
             "",
-            [limit_range("Pod", max={"cpu": "1"})],
-            'container "app" keeps its CPU limit of 500m: without a CPU limit, LimitRange "ranges" would reject the '
-            "pod. Remove max.cpu from that LimitRange, and keep its default and defaultRequest as the API server shows "
-            "them.",
+            [limit_range("Pod", max={"cpu": "500m"})],
+            'container "app" keeps its CPU limit of 500m, which max.cpu of LimitRange "ranges" leaves no room to '
+            'raise: without a CPU limit, LimitRange "ranges" would reject the pod. Remove max.cpu from that '
+            "LimitRange, and keep its default and defaultRequest as the API server shows them.",
         ),
         (
             pod(container(cpu="1")),

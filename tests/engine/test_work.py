@@ -10,6 +10,7 @@ from qosgate.kube.pod import Pod, from_builtins
 from qosgate.policy.loading import load_policy
 from tests.builders import (
     NOW,
+    agent,
     autoscaler,
     container,
     facts_of,
@@ -52,6 +53,8 @@ def calls_to_judge(size, objects, policy=POLICY, **fields):
         pytest.param({"env": [limit_ref("CORES", containerName="c0")]}, lambda _: [], id="references"),
         pytest.param({}, lambda size: [node(f"n{n}", None) for n in range(size)], id="nodes"),
         pytest.param({"memory": "1Gi"}, lambda _: [limit_range("Pod", min={"cpu": "1m"}), quota("cpu")], id="totals"),
+        pytest.param({}, lambda size: [limit_range("Pod", max={"cpu": str(size)})], id="a maximum to share out"),
+        pytest.param({}, lambda size: [agent(), *(node(f"n{n}") for n in range(size))], id="agents"),
     ],
 )
 def test_ten_times_the_input_is_at_most_ten_times_the_work(fields, objects):

@@ -65,11 +65,13 @@ def deployments(objects):
     return [each for each in objects if each["kind"] == "Deployment"]
 
 
+@pytest.mark.parametrize("action", ["remove", "raise"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_each_overlay_builds_what_the_webhook_would_make_or_what_it_built(tree, qosgate, seed):
+def test_each_overlay_builds_what_the_webhook_would_make_or_what_it_built(tree, qosgate, seed, action):
     files, folders = random_tree(Random(seed))
+    policy = files["policy.txt"] = f"{ENFORCE}rules: {{cpuLimit: {{action: {action}}}}}"
     before = {folder: tree(files).build(folder) for folder in folders}
-    run = qosgate("fix", ".")
+    run = qosgate("fix", ".", "--policy=policy.txt")
     assert run.returncode in (0, 1), run.stderr
     wanted, unfixed = {}, set()
     for folder, objects in before.items():
@@ -77,7 +79,7 @@ def test_each_overlay_builds_what_the_webhook_would_make_or_what_it_built(tree, 
         assert [each for each in after if each["kind"] != "Deployment"] == quotas
         for old, new in zip(deployments(objects), deployments(after), strict=True):
             pod, name = pod_in(old), old["metadata"]["name"].rpartition("-")[2]
-            target = essence(patched(pod, ENFORCE, *quotas))
+            target = essence(patched(pod, policy, *quotas))
             wanted.setdefault(name, set()).add(target != essence(pod))
             assert new == old or essence(pod_in(new)) == target, (folder, run.stderr)
             assert new | {"spec": new["spec"] | {"template": None}} == old | {"spec": old["spec"] | {"template": None}}
@@ -85,7 +87,7 @@ def test_each_overlay_builds_what_the_webhook_would_make_or_what_it_built(tree, 
     # There is a conflict where one build has to stay as it is while another of the same file has to change.
     assert [name for name in unfixed if wanted[name] == {True}] == [], run.stderr
     texts = tree.texts()
-    assert ("Fixed 0 of" in qosgate("fix", ".").stderr, tree.texts()) == (True, texts)
+    assert ("Fixed 0 of" in qosgate("fix", ".", "--policy=policy.txt").stderr, tree.texts()) == (True, texts)
 
 
 def test_an_overlays_own_limit_is_pinned_in_its_own_patch(tree, qosgate, tmp_path):
@@ -299,12 +301,12 @@ UNRENDERED = {"c/Chart.yaml": "name: [", "c/templates/a.yaml": "kind: ResourceQu
 )
 def test_what_happens_outside_the_build_holds_a_workload_back(tree, qosgate, files, why):
     texts = tree(BASE | files).texts()
-    assert (why in qosgate("fix", ".").stderr, tree.texts()) == (True, texts)
+    assert (why in qosgate("fix", ".", "--policy=policy.txt").stderr, tree.texts()) == (True, texts)
 
 
 def test_an_absolute_path_would_get_past_the_trial_so_it_holds_the_base(tree, qosgate, tmp_path):
     texts = tree(BASE | overlay("dev") | overlay("prod", resources=[f"{tmp_path}/base/api.yaml"])).texts()
-    assert ("absolute path" in qosgate("fix", ".").stderr, tree.texts()) == (True, texts)
+    assert ("absolute path" in qosgate("fix", ".", "--policy=policy.txt").stderr, tree.texts()) == (True, texts)
 
 
 def test_kustomizes_error_repeats_no_secret(tree, qosgate):

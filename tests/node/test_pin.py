@@ -17,6 +17,14 @@ from tests.builders import CFS_QUOTA, CPU_MAX, PRIVILEGED, container, cpu_max, p
 RUNTIMES = os.environ.get("QOSGATE_TEST_RUNTIMES", "go-1.26").split()
 ON_V2 = {"nodeSelector": {"kubernetes.io/hostname": vm.NAME}}
 WHOLE_NODE = f"cpus={vm.CPUS}"
+JAVA_LOAD = """class Main { public static void main(String[] arguments) {
+  var system = (com.sun.management.OperatingSystemMXBean)
+    java.lang.management.ManagementFactory.getOperatingSystemMXBean();
+  system.getProcessCpuLoad();
+  for (long end = System.nanoTime() + 2_000_000_000L; System.nanoTime() < end; ) {}
+  System.out.println(Runtime.getRuntime().availableProcessors() + " " + system.getProcessCpuLoad());
+}}
+"""
 
 
 def box(name, script, cpu="250m/1500m", **fields):
@@ -97,6 +105,29 @@ class TestOnCgroupV2:
         assert (control[0] == before[0]) == (runtime == "go-1.23") == (before[0] == WHOLE_NODE)
         if runtime == "java-21":
             assert int(after[0].partition("heap=")[2]) > 700  # By the flag in the image: the default is a quarter.
+
+    def test_a_jvm_has_a_higher_quota_in_the_kernel_its_old_count_and_a_load_to_report(self, run_pod):
+        def measure(**annotations):
+            # The mount hides the container's own file, so the kernel's is read from the node's side.
+            quotas = 'cat $(find /node -path "*$(echo $POD | tr - _)*" -name cpu.max) | sort -u'
+            app = box("app", f'"$0" "$@" && {quotas}', "250m/500m", args=runtimes.java_command(JAVA_LOAD, "load"))
+            app["env"] = [{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]
+            paths = {"programs": (str(CACHE), str(CACHE)), "cgroups": ("/sys/fs/cgroup", "/node")}
+            app["volumeMounts"] = [{"name": name, "mountPath": inside} for name, (_, inside) in paths.items()]
+            spec = {
+                "volumes": [{"name": name, "hostPath": {"path": path}} for name, (path, _) in paths.items()],
+                **ON_V2,
+            }
+            _, logs = run_pod(
+                app, name="jvm", metadata={"annotations": annotations}, securityContext={"runAsUser": 0}, **spec
+            )
+            figures, *in_the_kernel = logs["app"].splitlines()
+            return *map(float, figures.split()), set(in_the_kernel) - {"max 100000"}
+
+        cpus, load, quotas = measure()
+        assert (cpus, load > 0, quotas) == (1, True, {"200000 100000"})
+        # What a JVM with no sign loses.
+        assert measure(**{"qosgate.io/runtime": "cgroup"}) == (1, -1, set())
 
     def test_every_kind_of_container_starts(self, run_pod):
         read = f"cat {CPU_MAX}"

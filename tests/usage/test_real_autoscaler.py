@@ -44,7 +44,7 @@ def predict(scaler, manifest, pods, millicores, mebibytes):
     ratios = []
     for metric in scaler.resource_metrics():
         each = millicores if metric.name == "cpu" else mebibytes * 1000 << 20
-        used = each * pods * sum(map(metric.reads, blocks))
+        used = each * pods * sum(metric.reads(block.name, block.role) for block in blocks)
         ratios.append(usage_ratio(metric, used, (counted_total(metric, blocks, "requests") or 0) * pods, pods))
     wanted = replicas_called_for(spec, ratios, pods)
     return first_step(spec, pods, wanted), wanted

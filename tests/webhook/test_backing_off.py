@@ -197,3 +197,11 @@ def test_a_controller_whose_events_went_on_its_successes_still_gets_its_pods(pla
     with refusing("webhook", plane, webhook, namespace):
         plane.patch(manifest, {"spec": {size: 33}}).raise_for_status()
         eventually(lambda: sum(map(is_limited, pods_in(plane, namespace))) == 3, 20)  # A Job tries ever more seldom.
+
+
+def test_a_policys_own_maximum_is_backed_off_from_as_a_demand_for_limits_is(plane, webhook, namespace):
+    webhook.set_policy(ENFORCE + "rules: {cpuLimit: {action: raise}}")
+    at_most = " && object.spec.containers.all(c, quantity(c.resources.limits.cpu).isLessThan(quantity('1')))"
+    with refusing(NEEDS_LIMITS + at_most, plane, webhook, namespace):
+        create_workloads(plane, namespace)
+        assert {first(each)["resources"]["limits"]["cpu"] for each in new_pods(plane, namespace)} == {"500m"}

@@ -16,12 +16,13 @@ from kubernetes.utils import parse_quantity
 from testbed.control_plane import ControlPlane
 from testbed.processes import eventually
 from testbed.webhook import BYPASS_LABEL, installed
-from tests.builders import env_of, pod, resources, review, shown
+from tests.builders import agent, cpu_limits, env_of, pod, resources, review, shown
 from tests.generators import random_constraints, random_pod, random_rules
 
 NAMESPACES = 125
 CASES = int(os.environ.get("QOSGATE_TEST_CASES", 2000))
 SEED = int(os.environ.get("QOSGATE_TEST_SEED", 3))
+STEP = parse_quantity("1m")
 RANK = ["BestEffort", "Burstable", "Guaranteed"]
 
 
@@ -59,9 +60,9 @@ def is_guaranteed_on_another_version(manifest):
         return amount(holder, "requests", resource) == amount(holder, "limits", resource) > 0
 
     def is_covered(resource):
-        request, limits = (
-            amount(manifest["spec"], "requests", resource),
-            [amount(c, "limits", resource) for c in containers],
+        limits = [amount(each, "limits", resource) for each in containers]
+        request = amount(manifest["spec"], "requests", resource) or sum(
+            amount(each, "requests", resource) for each in containers
         )
         return all(limits) and request >= max(limits) and not amount(manifest["spec"], "limits", resource)
 
@@ -82,6 +83,10 @@ class Case:
         metadata = self.manifest["metadata"] | {"labels": {BYPASS_LABEL: "yes"}}
         return self.plane.submit({**self.manifest, "metadata": metadata, "spec": manifest["spec"]}, dry_run=True)
 
+    def resubmitted(self, stored):
+        metadata = self.manifest["metadata"] | {"annotations": stored["metadata"].get("annotations", {})}
+        return self.plane.submit({**self.manifest, "metadata": metadata, "spec": stored["spec"]}, dry_run=True)
+
     def check_nothing_lost(self, before, after):
         for name, old in holders(before).items():
             new = holders(after)[name]
@@ -89,7 +94,10 @@ class Case:
                 now = parse_quantity(new["resources"]["requests"][resource])
                 may_rise = resource == "memory" and self.rules["memoryLimit"]["equalsRequest"] == "raiseRequest"
                 assert now == parse_quantity(value) or (may_rise and now > parse_quantity(value) > 0)
-            assert amount(new, "limits") in (0, amount(old, "limits"))
+            was, ceiling = amount(old, "limits"), self.rules["cpuLimit"]["ceiling"]
+            most = max(was * parse_quantity(ceiling["factor"]), parse_quantity(ceiling["minimum"])) if was else 0
+            may_go = self.rules["cpuLimit"]["action"] == "remove"
+            assert was <= amount(new, "limits") <= most or (may_go and not amount(new, "limits"))
             assert amount(old, "limits", "memory") in (0, amount(new, "limits", "memory"))
             for index, entry in enumerate(old.get("env", [])):
                 was, now = seen_value(before, old, entry), seen_value(after, new, new["env"][index])
@@ -106,7 +114,7 @@ class Case:
         for key in ("volumeMounts", "volumes"):
             assert [each for each in new.get(key, []) if each["name"] != "qosgate-cpu"] == old.get(key, [])
         limit = amount(old, "limits") or amount(before["spec"], "limits")
-        is_freed = name and limit and not (amount(new, "limits") or amount(after["spec"], "limits"))
+        is_freed = name and limit != (amount(new, "limits") or amount(after["spec"], "limits"))
         text, rule = shown(after).get(name), self.rules["runtimes"]
         if not is_freed or old["image"] == "none":
             assert text is None
@@ -136,6 +144,18 @@ class Case:
         complaint = self.by_hand(plain, list(holders(plain)))
         return complaint == "refilled" or "cpu" in complaint
 
+    def is_at_a_ceiling(self, stored, name, authors):
+        """The policy's own, or else the server refuses a little more for all of the pod's containers."""
+        ceiling, limit = self.rules["cpuLimit"]["ceiling"], amount(holders(stored)[name], "limits")
+        wanted = max(authors * parse_quantity(ceiling["factor"]), parse_quantity(ceiling["minimum"]))
+        if wanted - limit < STEP or (name and 0 < amount(stored["spec"], "limits") <= limit):
+            return True
+        higher = copy.deepcopy(stored)
+        for each, holder in holders(higher).items():
+            if amount(holder, "limits") and (each or not name):
+                holder["resources"]["limits"]["cpu"] = str(amount(holder, "limits") + 2 * STEP)
+        return not self.bypassing(higher).is_success
+
     def reason_holds(self, stored, name, reason, all_kept):
         spec, holder = stored["spec"], holders(stored)[name]
         env = {entry["name"]: entry for entry in holder.get("env", [])}
@@ -157,6 +177,20 @@ class Case:
                     return "cpu" in item.get("max", {})
                 complaint = self.by_hand(stored, list(holders(stored))) or self.by_hand(stored, only_for_it)
                 return bool(complaint) or ("resources" in spec and self.holds_without_pod_level(stored))
+            case "ceiling":
+                return self.is_at_a_ceiling(stored, name, amount(holder, "limits"))
+            case "raised":
+                return self.rules["cpuLimit"]["action"] == "raise"
+            case "node-agent":
+                return "nodeAgents" in self.rules["cpuLimit"]["protect"] and "nodeSelector" not in spec
+            case "jvm":
+                # Under a pod-level limit, one container's reason is that of all.
+                concerned = holders(stored).values() if amount(spec, "limits") else [holder]
+                is_jvm = any(
+                    each.get("image") == "jvm" or {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"} & env_of(each).keys()
+                    for each in concerned
+                )
+                return is_jvm and "jvmLoad" in self.rules["cpuLimit"]["protect"]
             case "guaranteed":
                 return stored["status"]["qosClass"] == "Guaranteed" or is_guaranteed_on_another_version(stored)
             case "pod-level":
@@ -166,7 +200,7 @@ class Case:
         return {
             "zero-request": holder["resources"].get("requests", {}).get("cpu") == "0",
             "owner": '"Cluster"' in json.dumps(stored["metadata"]),
-            "windows": "nodeSelector" in spec,
+            "windows": "windows" in spec.get("nodeSelector", {}).values(),
             "opt-out": "qosgate.io/keep-cpu-limit" in stored["metadata"].get("annotations", {}),
             "limit-is-read": name == "c0" and any(each["name"] == "info" for each in spec.get("volumes", [])),
             "virtual-node": "virtual-kubelet" in json.dumps(spec["tolerations"]),
@@ -179,6 +213,7 @@ class Case:
 def test_no_harm_and_no_limit_kept_without_cause(plane, webhook, minor):
     tally = admit_generated_pods(plane, webhook, CASES, pod_level=minor >= 32)
     assert {"quota", "limit-range", "guaranteed", "owner", "zero-request", "env-from", "cannot-pin"} <= tally.keys()
+    assert min(tally[each] for each in ("raised", "node-agent", "jvm", "ceiling")) > CASES / 100
     assert tally["removed under a default"] > CASES / 50
 
 
@@ -199,7 +234,15 @@ def test_where_the_second_call_fails_open(own_plane, tmp_path):
         assert admit_generated_pods(own_plane, webhook, CASES // 2, second_call=False)["not-patched"] > CASES / 100
 
 
-def admit_generated_pods(plane, webhook, cases, *, pod_level=False, second_call=True):
+def admit_generated_pods(plane, webhook, cases, **options):
+    stored = plane.create(agent(nodeSelector={"pool": "busy"}))
+    try:
+        return _admit_generated_pods(plane, webhook, cases, **options)
+    finally:
+        plane.delete(stored)
+
+
+def _admit_generated_pods(plane, webhook, cases, *, pod_level=False, second_call=True):
     def ask(endpoint, manifest):
         return webhook.http.post(endpoint, json=review(manifest, dryRun=True)).json()["response"]
 
@@ -229,13 +272,20 @@ def admit_generated_pods(plane, webhook, cases, *, pod_level=False, second_call=
             if second_call or name not in defaulted:
                 case.check_quotas_are_shown(before, after)
                 assert "patch" not in ask("/mutate", after)
+                if cpu_limits(before).keys() == cpu_limits(after).keys() and cpu_limits(before) != cpu_limits(after):
+                    copied = case.resubmitted(after)
+                    assert copied.is_success, copied.text
+                    assert cpu_limits(after).items() <= cpu_limits(copied.json()).items()
             kept = {}
             for finding in json.loads(ask("/validate", after)["auditAnnotations"]["findings"]):
-                if (finding["rule"], finding["outcome"]) == ("cpuLimit", "kept"):
+                if finding["rule"] == "cpuLimit" and finding["reason"] != "removed":
                     kept.setdefault(finding["container"], set()).add(finding["reason"])
             for holder_name, holder in holders(after).items():
                 assert not amount(holder, "limits") or holder_name in kept
                 is_freed = amount(holders(before)[holder_name], "limits") > amount(holder, "limits")
+                if amount(holder, "limits") > (authors := amount(holders(before)[holder_name], "limits")):
+                    assert case.is_at_a_ceiling(after, holder_name, authors)
+                    tally["rose"] += 1
                 tally["removed"] += is_freed
                 tally["removed under a default"] += is_freed and name in defaulted
                 for reason in kept.get(holder_name, ()):
@@ -253,5 +303,5 @@ def admit_generated_pods(plane, webhook, cases, *, pod_level=False, second_call=
             break
     print(dict(tally))
     assert tally["cases"] == cases
-    assert tally["removed"] > cases / 2
+    assert (tally["removed"] > cases / 4, tally["rose"] > cases / 4) == (True, True)
     return tally

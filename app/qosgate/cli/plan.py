@@ -29,7 +29,7 @@ def plan(
     inputs = options.inputs(policy, policy_configmap, namespace, access)
     result = plan(inputs, all_namespaces=all_namespaces)
     if output == "json":
-        print_json(plan_json(result.namespaces))
+        print_json(plan_json(result))
     elif output == "yaml":
         print_bytes("".join(f"---\n{dump(each)}" for each in result.manifests).encode())
         if not result.manifests:
@@ -38,4 +38,4 @@ def plan(
         given = {"--namespace": namespace, "--policy": policy, "--policy-configmap": policy_configmap}
         same = ["-A"] if all_namespaces else []
         same += [f"{name}={value}" for name, value in given.items() if value]
-        print_lines(plan_text(result.namespaces, same, result.scan.cluster_options, Page(terminal_width())))
+        print_lines(plan_text(result, same, Page(terminal_width())))

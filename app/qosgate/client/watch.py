@@ -185,9 +185,12 @@ class Watch(Generic[T]):
     def _put(self, neighbours: Neighbours, item: T, *, is_live: bool) -> bool:
         """Says whether that changes anything. `is_live` is false for an item of a list."""
         is_news = bool(neighbours.get(item.metadata.name) != item)
-        is_a_tenants = item.metadata.namespace and not self.target.namespace
-        neighbours.put(item.metadata.name, item, _NAMESPACE_BYTES if is_a_tenants else _CLUSTER_BYTES)
+        neighbours.put(item.metadata.name, item, self._most_bytes(item))
         return is_news
+
+    def _most_bytes(self, item: T) -> int:
+        is_a_tenants = item.metadata.namespace and not self.target.namespace
+        return _NAMESPACE_BYTES if is_a_tenants else _CLUSTER_BYTES
 
     def _drop(self, neighbours: Neighbours, item: T) -> None:
         neighbours.drop(item.metadata.name)

@@ -9,11 +9,13 @@ import structlog
 from qosgate.client.api import Client, Collection
 from qosgate.client.errors import ClusterError
 from qosgate.client.watch import Watch
+from qosgate.cluster.agents import AgentWatch
 from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
 from qosgate.cluster.limit_ranges import LimitRangeWatch
 from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.refusals import RefusalWatch
 from qosgate.cluster.silent_refusals import FIRST_MINOR_WITHOUT, SilentRefusals
+from qosgate.engine.agents import Agents
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.fleet import Fleet
 from qosgate.formats.text import quoted
@@ -43,12 +45,13 @@ class ClusterCache:
         self._quotas = Watch(QUOTAS, Quota, urgent=True)
         self._autoscalers = Watch(AUTOSCALERS, Autoscaler)
         self._refusals = RefusalWatch()
+        self._agents = AgentWatch()
         self.silent_refusals: SilentRefusals | None = None
         self._facts = Memo(self._gather_facts)
         self._revisions: list[int] = []
         self._keeps_pod_resources = Fact(True, "qosgate has not asked the API server for its version yet")
         self.watches: list[Watch[Any]] = [self._namespaces, self._limit_ranges, self._quotas, self._autoscalers]
-        self.watches.append(self._refusals)
+        self.watches += [self._refusals, self._agents]
         if nodes is not None:
             self.watches += [nodes.node_watch, nodes.probe_watch]
 
@@ -82,6 +85,7 @@ class ClusterCache:
             self._fleet(),
             Fact({**self._refusals.within(name)}, self._why_unknown(self._refusals)),
             self._keeps_pod_resources,
+            self._node_agents(),
         )
 
     def count_refusals(self) -> dict[str, int]:
@@ -112,6 +116,10 @@ class ClusterCache:
             name = quoted(deleted[-1].metadata.name)
             return Fact(deleted, f"qosgate cannot tell if the API server still applies the deleted LimitRange {name}")
         return self._fact(self._limit_ranges, namespace)
+
+    def _node_agents(self) -> Fact[Agents]:
+        too_many = None if self._agents.is_whole else "qosgate has no room in memory for all of the daemonsets"
+        return Fact(self._agents.agents, self._why_unknown(self._agents) or too_many)
 
     def _fleet(self) -> Fact[Fleet | None]:
         if (nodes := self._nodes) is None:

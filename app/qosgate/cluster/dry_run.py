@@ -17,7 +17,6 @@ from qosgate.engine.quota_file import VOLUME
 from qosgate.engine.reasons import Reason
 from qosgate.engine.reinvocation import limit_to_put_back
 from qosgate.kube.blocks import blocks_of
-from qosgate.kube.limitrange import default_limits
 from qosgate.kube.pod import CPU, Pod, from_builtins
 from qosgate.patching.documents import apply_edits, value_at
 from qosgate.patching.dry_run_mark import TRIAL_ANNOTATION
@@ -50,10 +49,12 @@ async def try_patch(
 
     answer = await submit(client, facts.namespace, _marked(patched, ",".join(sorted(filter(None, freed)))))
     if isinstance(answer, Pod):
-        refilled = {block.limits.get(CPU) for block in blocks_of(answer.spec) if block.name in freed} - {None}
+        wanted = {each.name: each.limits.get(CPU) for each in decision.after if each.name in {*freed, *decision.raised}}
+        stored = {each.name: each.limits.get(CPU) for each in blocks_of(answer.spec)}
+        refilled = {stored.get(name) for name, limit in wanted.items() if stored.get(name) != limit}
         if not refilled:
             return None
-        if not refilled <= default_limits(CPU, facts.limit_ranges.value):
+        if not refilled <= facts.default_limits:
             return finding("pod", "warned", None, Reason.PATCH_UNDONE.explain())
     elif _BY_QUOTA.match(answer):
         return None
@@ -111,7 +112,7 @@ def _spec_as_submitted(running: Manifest) -> Any:
     for block in blocks_of(pod.spec):
         holder = value_at(spec, block.path)
         if block.name in removed:
-            holder["resources"].setdefault("limits", {})[CPU] = limit_to_put_back(block, removed).text
+            holder["resources"].setdefault("limits", {})[CPU] = limit_to_put_back(block, removed[block.name]).text
         if removed and block.container:
             holder["volumeMounts"] = [each for each in holder.get("volumeMounts", ()) if each["name"] != VOLUME]
     spec["volumes"] = [each for each in spec.get("volumes", ()) if not removed or each["name"] != VOLUME]

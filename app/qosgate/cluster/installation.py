@@ -43,9 +43,9 @@ async def find_installation(client: Client) -> Installation:
 
 
 async def read_fleet(client: Client, installation: Installation) -> Fleet | None:
-    """The nodes as the installed webhook sees them. None if it does not probe, or if the user may not look."""
-    if installation.probe_namespace is None:
+    """The nodes as the webhook sees them, or would once installed. None if it or the user does not look at them."""
+    namespace = installation.probe_namespace
+    if (installation.configmap and not namespace) or (nodes := await read_if_allowed(client, NODES, Node)) is None:
         return None
-    probes = await read_if_allowed(client, probes_in(installation.probe_namespace), Probe)
-    nodes = await read_if_allowed(client, NODES, Node)
-    return None if probes is None or nodes is None else Fleet(nodes, {each.kind: each.proof() for each in probes})
+    probes = await read_if_allowed(client, probes_in(namespace), Probe) if namespace else None
+    return Fleet(nodes, None if probes is None else {each.kind: each.proof() for each in probes})

@@ -19,7 +19,7 @@ from qosgate.manifests.results import CheckResult
 if TYPE_CHECKING:
     from qosgate.client.api import Client
 
-_CONSTRAINING_KINDS = ("ResourceQuota", "LimitRange", "HorizontalPodAutoscaler")
+_CONSTRAINING_KINDS = ("ResourceQuota", "LimitRange", "HorizontalPodAutoscaler", "DaemonSet")
 
 
 class LoadedFiles(NamedTuple):
@@ -93,7 +93,8 @@ def load_files(
             some_given = any(each.identity.kind in _CONSTRAINING_KINDS for each in inventory.items)
             exception = " but those in the input" if some_given else ""
             inputs.note(
-                "Assuming nodes on cgroup v2, and that there is no ResourceQuota, LimitRange or HorizontalPodAutoscaler"
+                "Assuming nodes on cgroup v2, and that there is no ResourceQuota, LimitRange, "
+                "HorizontalPodAutoscaler or critical DaemonSet"
                 f"{exception}. Pass --cluster to read the cluster's."
             )
     for each in inventory.notes:

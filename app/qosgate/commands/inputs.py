@@ -81,6 +81,7 @@ class Inputs:
 
     async def setup(self, client: "Client", namespaces: Iterable[str]) -> Setup:
         """The policy is the one that was named, or else the installed one, or else the default."""
+        from qosgate.cluster.agents import read_agents
         from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
         from qosgate.cluster.installation import find_installation, read_fleet
         from qosgate.cluster.readers import read_refusals
@@ -95,12 +96,14 @@ class Inputs:
             self.note(_POLICY_UNKNOWN if is_unknown else "qosgate is not installed, so the default policy is used.")
             policy = read_policy(None)
         fleet, minor = await read_fleet(client, installation), await read_minor_version(client)
-        if fleet is None:
+        if fleet is None or not fleet.is_probed:
             self.note("Assuming that the nodes are on cgroup v2, since no probe of an installed qosgate could be read.")
         if warning := warning_about(minor):
             self.note(warning)
         refusals = await read_refusals(client, namespaces)
-        surroundings = Surroundings(fleet, refusals, await keeps_pod_resources(client, minor))
+        surroundings = Surroundings(
+            fleet, refusals, await keeps_pod_resources(client, minor), await read_agents(client)
+        )
         return Setup(policy.excluding(configmap[0]) if configmap else policy, configmap, is_unknown, surroundings)
 
     async def _policy(self, client: "Client", configmap: tuple[str, str] | None) -> Policy | None:

@@ -1,26 +1,32 @@
 """Works out what would free a cluster's limits. It changes nothing."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec.structs import replace
 
 from qosgate.client.api import Client, Collection
 from qosgate.client.errors import ClusterError
+from qosgate.cluster.nodes import NODES
+from qosgate.cluster.readers import read_if_allowed
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import choose_namespace, take_census, try_patches
+from qosgate.engine.facts import Fact, Facts
+from qosgate.engine.findings import Finding
+from qosgate.engine.reasons import Reason
+from qosgate.kube.node import Node
 from qosgate.kube.pod import LAST_APPLIED_ANNOTATION
-from qosgate.preview.plan import NamespacePlan, ObjectEdit, plan_namespaces
-from qosgate.preview.scan import ClusterScan
+from qosgate.policy.matching import Policy
+from qosgate.preview.plan import ClusterPlan, ObjectEdit, plan_namespaces
+from qosgate.preview.scan import ScannedWorkload
 
 # To anything but a client-side apply, null is a quota of 0. This key is no valid name, so that the object is refused.
 _GUARD = "null is only for kubectl apply. Anywhere else, leave out both null keys"
-
-
-@dataclass
-class ClusterPlan:
-    scan: ClusterScan
-    namespaces: list[NamespacePlan]
-    manifests: list[dict[str, Any]] = field(default_factory=list)
-    """The edited objects, for `kubectl apply`."""
+# Ever lower, since the other policy may have a maximum of its own.
+_RAISE_RULES: list[dict[str, Any]] = [
+    {"action": "raise"},
+    {"action": "raise", "ceiling": {"factor": 2, "minimum": "1m"}},
+    {"action": "raise", "ceiling": {"factor": 1.25, "minimum": "1m"}},
+]
 
 
 def plan(inputs: Inputs, *, all_namespaces: bool = False) -> ClusterPlan:
@@ -30,6 +36,11 @@ def plan(inputs: Inputs, *, all_namespaces: bool = False) -> ClusterPlan:
         scan.judge(each for each in workloads if each.workload.namespace not in scan.policy.excluded_namespaces)
         result = ClusterPlan(scan, plan_namespaces(scan))
         await _find_objections(client, inputs, result)
+        fleet = scan.snapshot.surroundings.fleet
+        nodes = fleet.nodes if fleet else await read_if_allowed(client, NODES, Node) or []
+        result.unreserved_nodes = sorted(
+            each.metadata.name for each in nodes if each.reserves_no_cpu and not (each.is_virtual or each.is_windows)
+        )
         result.manifests = [await _edited(client, edit) for each in result.namespaces for edit in each.edits]
         return result
 
@@ -37,17 +48,34 @@ def plan(inputs: Inputs, *, all_namespaces: bool = False) -> ClusterPlan:
 
 
 async def _find_objections(client: Client, inputs: Inputs, result: ClusterPlan) -> None:
-    plans = {each.name: each for each in result.namespaces}
+    async def objections(
+        trials: list[tuple[ScannedWorkload, Facts]], policy: Policy
+    ) -> list[tuple[ScannedWorkload, Finding]]:
+        found = await try_patches(client, inputs, result.scan, trials, policy)
+        return [(row, finding) for row, finding in found if finding.blocker]
+
+    plans, policy = {each.name: each for each in result.namespaces}, result.scan.policy
+    # Also those that the webhook has backed off from, as if it had not.
     trials = [
-        (row, each.facts)
+        (row, replace(each.facts, refusals=Fact({})))
         for each in result.namespaces
         for row, decision in each.outcomes
-        if decision.changes and not decision.denials
+        if not decision.denials and (decision.changes or any(one.reason is Reason.REFUSED for one in decision.remarks))
     ]
     try:
-        for row, finding in await try_patches(client, inputs, result.scan, trials):
-            if finding.reason.blocker:
-                plans[row.preview.workload.namespace].objections[str(row.preview.workload)] = finding
+        for row, finding in await objections(trials, policy):
+            plans[row.preview.workload.namespace].objections[str(row.preview.workload)] = finding
+        for rule in _RAISE_RULES:
+            unsolved = {name for name, each in plans.items() if each.objections and each.raise_rule is None}
+            # The override is for the whole namespace, and under it the LimitRanges stay as they are.
+            again = [
+                (row, replace(facts, limit_ranges=result.scan.snapshot.facts(facts.namespace).limit_ranges))
+                for row, facts in trials
+                if facts.namespace in unsolved
+            ]
+            refused = await objections(again, policy.with_rules([{"cpuLimit": rule}])) if again else []
+            for name in unsolved - {row.preview.workload.namespace for row, _ in refused}:
+                plans[name].raise_rule = rule
     except ClusterError as error:
         if not error.lacks_permission:
             raise

@@ -12,6 +12,7 @@ from qosgate.cluster.readers import read_all
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import choose_namespace, take_census
+from qosgate.engine.raises import read_raises
 from qosgate.kube.node import Node
 from qosgate.preview.scan import ClusterScan
 from qosgate.usage.history import History
@@ -41,7 +42,9 @@ def report(
         scanned.judge(workloads)
         # Whether a node can go depends on every namespace's pods.
         view.nodes = await _nodes(client, inputs) if all_namespaces else []
-        histories = await _histories(client, inputs, endpoint, windows, _residents(scanned, view)) if endpoint else []
+        histories = (
+            await _histories(client, inputs, endpoint, windows, _pods_by_namespace(scanned, view)) if endpoint else []
+        )
         if histories:
             view.scaled_objects = await read_scaled_objects(client, namespace)
             view.vertical_scalers = await read_vertical_scalers(client, namespace)
@@ -58,13 +61,18 @@ async def _nodes(client: Client, inputs: Inputs) -> list[Node]:
         return []
 
 
-def _residents(scan: ClusterScan, view: ClusterView) -> dict[str, NamespacePods]:
+def _pods_by_namespace(scan: ClusterScan, view: ClusterView) -> dict[str, NamespacePods]:
     running: dict[str, dict[str, tuple[str, str]]] = {}
+    raised: dict[str, set[tuple[str, str]]] = {}
     for workload, pod in view.pods:
         running.setdefault(workload.namespace, {})[pod.metadata.name] = workload.kind, workload.name
+        if read_raises(pod):
+            raised.setdefault(workload.namespace, set()).add((workload.kind, workload.name))
     return {
         name: NamespacePods(
-            {(row.live.workload.kind, row.live.workload.name) for row in totals.rows}, running.get(name, {})
+            {(row.live.workload.kind, row.live.workload.name) for row in totals.rows},
+            running.get(name, {}),
+            raised.get(name, ()),
         )
         for name, totals in scan.namespaces.items()
     }

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from qosgate.client.api import Client
 from qosgate.cluster.dry_run import try_patch
 from qosgate.cluster.other_policies import OtherPolicies
@@ -15,7 +17,7 @@ from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.policies import read_policy
 from qosgate.engine.evaluate import evaluate
-from qosgate.engine.facts import Facts, Snapshot
+from qosgate.engine.facts import NO_AGENTS, Facts, Snapshot
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
 from qosgate.kube.namespace import Namespace
@@ -23,7 +25,7 @@ from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
 from qosgate.output.reports import reports_of
 from qosgate.patching.record import read_record
-from qosgate.policy.matching import selects
+from qosgate.policy.matching import Policy, selects
 from qosgate.policy.schema import LabelSelector
 from qosgate.policy.selectors import parse_selector
 from qosgate.preview.census import Census, LiveWorkload
@@ -103,21 +105,30 @@ async def take_census(
     with inputs.progress("Pods") as progress:
         async for pod in running_pods(client, namespace, progress):
             on_pod(census.add(pod), pod)
-    result = ClusterScan(setup.policy, Snapshot(constraints, setup.surroundings), datetime.now(UTC))
+    surroundings = setup.surroundings
+    if cause := surroundings.agents.unknown:
+        # The webhook does know them, and most clusters have none that could starve.
+        inputs.note(f"Assuming that no node's agent could starve, since {cause}.")
+        surroundings = replace(surroundings, agents=NO_AGENTS)
+    result = ClusterScan(setup.policy, Snapshot(constraints, surroundings), datetime.now(UTC))
     result.is_policy_unknown, result.cluster_options = setup.is_policy_unknown, inputs.cluster_options(client)
     result.policy_options = inputs.policy_options
     return result, census.workloads
 
 
 async def try_patches(
-    client: Client, inputs: Inputs, result: ClusterScan, trials: Sequence[tuple[ScannedWorkload, Facts]]
+    client: Client,
+    inputs: Inputs,
+    result: ClusterScan,
+    trials: Sequence[tuple[ScannedWorkload, Facts]],
+    policy: Policy | None = None,
 ) -> list[tuple[ScannedWorkload, Finding]]:
-    """Each workload is tried with the patch that it would get under those facts."""
+    """Each workload is tried with the patch that it would get under those facts, and by default the scan's policy."""
     found, others = [], OtherPolicies(client)
     with inputs.progress("Dry runs") as progress:
         for done, (row, facts) in enumerate(trials):
             progress(done, len(trials))
-            decide = partial(evaluate, policy=result.policy, facts=facts, now=result.now)
+            decide = partial(evaluate, policy=policy or result.policy, facts=facts, now=result.now)
             if finding := await try_patch(client, row.live, facts, decide, others):
                 found.append((row, finding))
     return found

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeGuard
 
 import msgspec
+from msgspec.structs import replace
 
 from qosgate.engine.findings import Finding, finding
 from qosgate.engine.quota_file import QuotaFile
@@ -14,6 +15,16 @@ from qosgate.kube.pod import CPU, ResourceFieldRef
 from qosgate.kube.quantity import Quantity
 
 _PIN = "rules.runtimes.pin"
+
+
+class Ceiling(msgspec.Struct, frozen=True, gc=False):
+    """What there is to say of a raised CPU limit."""
+
+    authors: Quantity
+    bound: str = ""
+    """What has cut it down, if anything."""
+    obstacles: tuple[Explanation, ...] = ()
+    """Why it cannot go."""
 
 
 class ResourceChange(msgspec.Struct, frozen=True, gc=False):
@@ -28,6 +39,7 @@ class ResourceChange(msgspec.Struct, frozen=True, gc=False):
     limit_range: str = ""
     """The LimitRange that filled in the old value, where it is known that nobody asked for it."""
     is_restored: bool = False
+    ceiling: Ceiling | None = None
 
 
 class EnvChange(msgspec.Struct, frozen=True, gc=False):
@@ -71,9 +83,7 @@ def describe(changes: Iterable[Change]) -> Iterator[Finding]:
     for change in changes:
         if isinstance(change, ResourceChange):
             if change.rule:
-                setting = change.key and f"rules.{change.rule}.{change.key}"
-                about = change.section, change.resource
-                yield finding(change.rule, "changed", change.block, _explain(change), setting or None, about)
+                yield from _findings_of(change)
         elif isinstance(change, EnvChange):
             pins.setdefault(change.block.name, (change.block, []))[1].append(_variable(change))
         elif change.new:
@@ -85,6 +95,20 @@ def describe(changes: Iterable[Change]) -> Iterator[Finding]:
         yield finding("runtimes", "changed", block, Reason.PINNED.explain(pins=" and ".join(sorted(words))), _PIN)
 
 
+def _findings_of(change: ResourceChange) -> Iterator[Finding]:
+    """A limit that is raised has one for each reason why it is not removed."""
+    setting, about = f"rules.{change.rule}.{change.key}" if change.key else None, (change.section, change.resource)
+    what, obstacles = _explain(change), change.ceiling.obstacles if change.ceiling else ()
+    if what.reason is not Reason.RAISED or not obstacles:
+        yield finding(change.rule, "changed", change.block, what, setting, about)
+        return
+    for why in obstacles:
+        whole = replace(why, wording=f"{what.wording}, and not removed: {why.wording}")
+        yield replace(
+            finding(change.rule, "changed", change.block, whole, why.setting or setting, about), explanation=why
+        )
+
+
 def _explain(change: ResourceChange) -> Explanation:
     if change.is_restored:
         return Reason.RESTORED.explain(limit=change.new)
@@ -94,6 +118,11 @@ def _explain(change: ResourceChange) -> Explanation:
         # A later webhook may have taken the request away.
         return Reason.REMOVED.explain(limit=change.old, request=change.block.requests.get(CPU, 0))
     value = value_name(change.section, change.resource)
+    if change.ceiling and change.old and change.new < change.old:
+        return Reason.LOWERED.explain(old=change.old, new=change.new, bound=change.ceiling.bound or "where it runs")
+    if change.ceiling and change.ceiling.bound:
+        amount = f"{change.new}, all that {change.ceiling.bound} allows"
+        return Reason.RAISED.explain(value=value, old=change.old, amount=amount)
     if change.old:
         return Reason.RAISED.explain(value=value, old=change.old, amount=change.new)
     return Reason.ADDED.explain(value=value, amount=change.new)

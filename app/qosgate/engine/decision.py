@@ -1,18 +1,22 @@
 """What the engine concludes about a pod. Patches, edits, warnings, metrics and reports all render this."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from typing import Literal
 
 import msgspec
 
-from qosgate.engine.changes import Change, describe
+from qosgate.engine.changes import Ceiling, Change, describe
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
 from qosgate.engine.violations import Broken, findings_of
 from qosgate.kube.blocks import Block
+from qosgate.kube.pod import CPU
 from qosgate.kube.qos import QosClass
 from qosgate.policy.matching import PodPolicy
 from qosgate.policy.schema import Mode
+
+LimitFate = Literal["removed", "raised", "kept"]
 
 
 class Decision(msgspec.Struct, frozen=True, dict=True):
@@ -27,6 +31,16 @@ class Decision(msgspec.Struct, frozen=True, dict=True):
     remarks: tuple[Finding, ...]
     """What was kept or left alone, and why."""
     check: Callable[[], Iterable[Broken]]
+    raised: Mapping[str | None, Ceiling] = {}
+    """By the block's name, the limits that end up raised, be it by this decision or by an earlier one."""
+
+    def limit_fates(self) -> dict[str | None, LimitFate]:
+        """What becomes of each CPU limit, by the block's name."""
+        fates: dict[str | None, LimitFate] = {each.name: "removed" for each in self.before if each.limits.get(CPU)}
+        for block in self.after:
+            if block.limits.get(CPU):
+                fates[block.name] = "raised" if block.name in self.raised else "kept"
+        return fates
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
-from qosgate.engine.changes import Change, ResourceChange
+from qosgate.engine.changes import Ceiling, Change, ResourceChange
 from qosgate.engine.decision import Decision
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding, kept
 from qosgate.engine.quota_file import find_volume, is_ours
+from qosgate.engine.raises import raises_of_a_bare_copy, read_raises
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.rules.results import Proposal
 from qosgate.engine.stage import Stage
@@ -36,6 +37,11 @@ class Draft:
         self.has_our_volume = volume is not None and is_ours(volume[1], pod.spec)
         self.has_rival_volume = volume is not None and not self.has_our_volume
         self.before = self.blocks = blocks
+        self.raises = read_raises(pod)
+        """The earlier ones that the pod tells of."""
+        if self.has_our_volume and not self.raises and not stage.is_resize:
+            self.raises = raises_of_a_bare_copy(pod, blocks)
+        self.raised: dict[str | None, Ceiling] = {}
         self.has_inflated_limit = False
         """Whether a limit that the pod is only supposed to have has had to follow a raised request."""
         self.changes: list[Change] = []
@@ -64,7 +70,7 @@ class Draft:
 
     def accept(self, rule: RuleName, proposal: Proposal, values: Mapping[str | None, Quantity | None]) -> None:
         """Make this part of a proposal."""
-        self.changes += proposed_changes(rule, proposal, values, self.blocks)
+        self.changes += proposed_changes(rule, proposal, values, self.blocks, self.raised)
         self.blocks = with_values(self.blocks, proposal.section, proposal.resource, values)
 
     def decide(self, check: Callable[[], Iterable[Broken]] = tuple) -> Decision:
@@ -73,7 +79,15 @@ class Draft:
         qos_after = qos_class(self.blocks) if self.changes else qos_before
         changes, remarks = tuple(self.changes), tuple(self.remarks)
         return Decision(
-            self.policy, tuple(self.before), tuple(self.blocks), qos_before, qos_after, changes, remarks, check
+            self.policy,
+            tuple(self.before),
+            tuple(self.blocks),
+            qos_before,
+            qos_after,
+            changes,
+            remarks,
+            check,
+            self.raised,
         )
 
     def skip(self, why: Finding) -> Decision:
@@ -83,11 +97,25 @@ class Draft:
 
 
 def proposed_changes(
-    rule: RuleName, proposal: Proposal, values: Mapping[str | None, Quantity | None], blocks: Sequence[Block]
+    rule: RuleName,
+    proposal: Proposal,
+    values: Mapping[str | None, Quantity | None],
+    blocks: Sequence[Block],
+    raised: Mapping[str | None, Ceiling],
 ) -> list[ResourceChange]:
     key, section, resource = proposal.key, proposal.section, proposal.resource
+    ceilings = raised if (section, resource) == ("limits", CPU) else {}
     return [
-        ResourceChange(block, section, resource, block.section(section).get(resource), values[block.name], rule, key)
+        ResourceChange(
+            block,
+            section,
+            resource,
+            block.section(section).get(resource),
+            values[block.name],
+            rule,
+            key,
+            ceiling=ceilings.get(block.name),
+        )
         for block in blocks
         if block.name in values
     ]

@@ -18,6 +18,7 @@ from qosgate.engine.findings import Finding, finding
 from qosgate.engine.keep_checks import reasons_to_keep
 from qosgate.engine.limits import change_limits
 from qosgate.engine.pins import mend_mounts, misspelt_runtimes
+from qosgate.engine.raises import read_raises
 from qosgate.engine.reasons import Reason
 from qosgate.engine.reinvocation import Limits, limits_behind_mounts, relative_to, suppose_authors_limits
 from qosgate.engine.rules import RULES
@@ -25,7 +26,7 @@ from qosgate.engine.stage import Stage
 from qosgate.engine.violations import broken_rules
 from qosgate.kube.blocks import Block, blocks_of
 from qosgate.kube.limitrange import with_defaults
-from qosgate.kube.pod import CPU, Pod
+from qosgate.kube.pod import Pod
 from qosgate.kube.validity import why_invalid
 from qosgate.policy.matching import Policy
 
@@ -37,9 +38,9 @@ def evaluate(pod: Pod, policy: Policy, facts: Facts, now: datetime, stage: Stage
     # A default that may be gone is not supposed: the pod would be patched for a limit that it never gets.
     if stage in (Stage.CREATE, Stage.FILE) and facts.limit_ranges.value and not facts.limit_ranges.unknown:
         received = with_defaults(received, facts.limit_ranges.value)
-        if earlier := limits_behind_mounts(received, facts.default_limits):
+        if earlier := limits_behind_mounts(received, facts.default_limits, read_raises(pod)):
             decision = _decide(suppose_authors_limits(Draft(pod, received, policy, facts, now, stage), earlier), policy)
-            if not any(CPU in block.limits for block in decision.after if block.name in earlier):
+            if "kept" not in map(decision.limit_fates().get, earlier):
                 return decision
     return _decide(Draft(pod, received, policy, facts, now, stage), policy)
 
@@ -80,7 +81,7 @@ def _decide(draft: Draft, policy: Policy) -> Decision:
                 change_limits(draft, rule.name, proposal)
             elif proposal.values:
                 add_values(draft, rule.name, proposal)
-    if draft.rules.cpu_limit.action == "remove":
+    if draft.rules.cpu_limit.changes_limits:
         draft.remarks += misspelt_runtimes(draft)
         if draft.has_our_volume and _may_mend_mounts(draft):
             mend_mounts(draft)

@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from qosgate.engine.agents import Agents
 from qosgate.engine.fleet import Fleet
 from qosgate.engine.refusals import Refusals
 from qosgate.kube.autoscaler import Autoscaler
@@ -26,6 +27,9 @@ class Fact(msgspec.Struct, Generic[T_co], frozen=True, gc=False):
     """Why it may no longer be so."""
 
 
+NO_AGENTS = Fact(Agents())
+
+
 class Facts(msgspec.Struct, frozen=True, gc=False):
     """The cluster as a pod in one namespace meets it."""
 
@@ -36,10 +40,11 @@ class Facts(msgspec.Struct, frozen=True, gc=False):
     quotas: Fact[Collection[Quota]] = Fact(())
     autoscalers: Fact[Collection[Autoscaler]] = Fact(())
     fleet: Fact[Fleet | None] = Fact(None)
-    """None where there are no probes to ask. The policy is then taken at its word, and `auto` to mean v2."""
+    """None where the nodes are not known. Without probes, the policy is taken at its word."""
     refusals: Fact[Refusals] = Fact({})
     keeps_pod_resources: Fact[bool] = Fact(True)
     """Otherwise the API server drops `spec.resources` once mutation is over."""
+    agents: Fact[Agents] = NO_AGENTS
 
     @property
     def default_limits(self) -> set[Quantity | None]:
@@ -58,6 +63,7 @@ class Surroundings(msgspec.Struct, frozen=True):
     refusals: Mapping[str, Refusals] = {}
     """By namespace."""
     keeps_pod_resources: bool = True
+    agents: Fact[Agents] = NO_AGENTS
 
 
 class Snapshot:
@@ -88,6 +94,7 @@ class Snapshot:
                 Fact(self.surroundings.fleet),
                 Fact(self.surroundings.refusals.get(namespace, {})),
                 Fact(self.surroundings.keeps_pod_resources),
+                self.surroundings.agents,
             )
         return self._facts[namespace]
 

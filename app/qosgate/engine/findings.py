@@ -19,7 +19,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     setting: str | None = None
     """The key of the policy that decides it."""
     explanation: Explanation | None = None
-    """Why, if the outcome is "kept"."""
+    """Why, if the outcome is "kept", or if a limit is raised rather than removed."""
     about: ValueKey | None = None
 
     @property
@@ -28,6 +28,11 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
         if self.explanation is None:
             return self.message.removesuffix(".")
         return ". ".join(filter(None, [self.explanation.wording, self.explanation.remedy]))
+
+    @property
+    def blocker(self) -> str | None:
+        """What `scan` calls it, if it keeps a namespace from being ready. A limit that is raised is held by nothing."""
+        return None if self.outcome == "changed" else self.reason.blocker
 
     def as_json(self) -> dict[str, Any]:
         return {

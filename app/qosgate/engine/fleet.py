@@ -1,8 +1,10 @@
 """The cluster's nodes, what has been proven about each kind, and which of them a pod may land on."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
+from qosgate.engine.agents import Agent, Agents
 from qosgate.formats.text import first_few, plural, quoted
 from qosgate.kube.node import Node
 from qosgate.kube.placement import Placement
@@ -38,23 +40,29 @@ class Reach(NamedTuple):
     nodes: Mapping[State, Nodes]
     enforces_quotas: bool
     """Whether any of them does."""
+    smallest_cpu: int | None
+    """The allocatable CPU of the smallest."""
 
 
 _NO_PROBE = Proof("unproven", detail="there is no probe pod, and qosgate's log says why")
 
 
 class Fleet:
-    def __init__(self, nodes: Iterable[Node], proofs: Mapping[str, Proof]) -> None:
-        """`proofs` are by the kind of node."""
+    def __init__(self, nodes: Iterable[Node], proofs: Mapping[str, Proof] | None) -> None:
+        """`proofs` are by the kind of node, or None where no probe can be asked."""
+        self.is_probed = proofs is not None
+        self.nodes = sorted(nodes, key=lambda node: node.cpu or math.inf)
         self._by_name: dict[str, tuple[Node, Proof]] = {}
         self.by_proof: dict[Proof, list[Node]] = {}
-        for node in nodes:
-            proof = _without_probe(node) or proofs.get(node.kind, _NO_PROBE)
+        for node in self.nodes:
+            proof = _without_probe(node) or (Proof("v2") if proofs is None else proofs.get(node.kind, _NO_PROBE))
             self._by_name[node.metadata.name] = node, proof
             # A Fargate node is made for one pod, and takes no other.
             if not node.is_fargate:
                 self.by_proof.setdefault(proof, []).append(node)
         self._reaches = Memo(self._reach)
+        self._agents_by_node = Memo(self._place_agents, max_bytes=0)
+        self._agents_beside = Memo(self._agent_beside)
 
     def proof_of(self, node: str) -> Proof | None:
         return self._by_name[node][1] if node in self._by_name else None
@@ -62,28 +70,52 @@ class Fleet:
     def reach(self, spec: PodSpec) -> Reach:
         return self._reaches[Placement.of(spec)]
 
+    def agent_beside(self, spec: PodSpec, agents: Agents) -> Agent | None:
+        """One that runs on a node where the pod may land."""
+        return self._agents_beside[Placement.of(spec), agents]
+
     def _reach(self, placement: Placement) -> Reach:
         candidates = self.by_proof
         if (named := placement.named_nodes) is not None:
             candidates = {}
-            for node, proof in filter(None, map(self._by_name.get, named)):
+            for node, proof in sorted(filter(None, map(self._by_name.get, named)), key=lambda pair: pair[0].cpu):
                 candidates.setdefault(proof, []).append(node)
-        # A pod's author chooses how long its affinity is. Past the bound, the pod may land anywhere.
-        is_too_long = placement.size * sum(map(len, candidates.values())) > _MOST_STEPS
-        allows = None if is_too_long else placement.allows
+        allows = _test_of(placement, sum(map(len, candidates.values())))
         names: dict[State, list[str]] = {}
         details: dict[State, str] = {}
-        enforces_quotas = False
+        enforces_quotas, sizes = False, set()
         for proof, nodes in candidates.items():
             for node in filter(allows, nodes):
                 names.setdefault(proof.state, []).append(node.metadata.name)
                 details.setdefault(proof.state, proof.detail)
-                enforces_quotas |= proof.enforces_quotas and proof.state != "windows"
+                if proof.state != "windows":
+                    enforces_quotas |= proof.enforces_quotas
+                    sizes.add(node.cpu)
                 if proof.state == "v2":
-                    break  # These are never named, and are most of the fleet.
+                    break  # These are never named, and are most of the fleet. The first is their smallest.
         if len(names) > 1:
             names.pop("windows", None)  # A Linux image cannot run there.
-        return Reach({state: Nodes(_listed(each), details[state]) for state, each in names.items()}, enforces_quotas)
+        listed = {state: Nodes(_listed(each), details[state]) for state, each in names.items()}
+        return Reach(listed, enforces_quotas, min(sizes - {0}, default=None))
+
+    def _place_agents(self, agents: Agents) -> dict[str, Agent]:
+        """The first agent of each node that has any."""
+        found: dict[str, Agent] = {}
+        for agent in agents.all:
+            left = (node for node in self.nodes if node.metadata.name not in found and not node.is_windows)
+            found |= {node.metadata.name: agent for node in left if agent.placement.allows(node)}
+        return found
+
+    def _agent_beside(self, key: tuple[Placement, Agents]) -> Agent | None:
+        placement, by_node = key[0], self._agents_by_node[key[1]]
+        names = by_node if (named := placement.named_nodes) is None else sorted(named & by_node.keys())
+        allows = _test_of(placement, len(names))
+        return next((by_node[name] for name in names if allows(self._by_name[name][0])), None)
+
+
+def _test_of(placement: Placement, nodes: int) -> Callable[[Node], bool]:
+    """A pod's author chooses how long its affinity is. Past the bound, the pod may land anywhere."""
+    return placement.allows if placement.size * nodes <= _MOST_STEPS else lambda _: True
 
 
 def _without_probe(node: Node) -> Proof | None:

@@ -20,11 +20,10 @@ from qosgate.policy.schema import CpuLimitRule
 
 OPT_OUT_ANNOTATION = "qosgate.io/keep-cpu-limit"
 
-ChangeKind = Literal["limit", "addition", "mount"]
-"""Of a CPU limit, of any other request or limit, and of a mount that the pod came with."""
+ChangeKind = Literal["removal", "raise", "addition", "mount"]
+"""Two are of a CPU limit. The others are of any other request or limit, and of a mount that the pod came with."""
 
 _LONGER_WAIT = 6
-_OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
 # These create a pod and never compare it with their template again. Some operators do, and recreate it for ever.
 _TOLERANT_OWNERS = frozenset(
     ["ReplicaSet.apps", "ReplicationController", "StatefulSet.apps", "DaemonSet.apps", "Job.batch"]
@@ -41,14 +40,6 @@ def guaranteed(draft: Draft) -> Explanation | None:
         return Reason.EXCLUSIVE_CORES.explain(is_or_may_be=is_or_may_be, container=whole_cores[0].title)
     if setting == "keep":
         return Reason.GUARANTEED.explain(is_or_may_be=is_or_may_be)
-    return None
-
-
-def limit_range(draft: Draft) -> Explanation | None:
-    for each in draft.facts.limit_ranges.value:
-        if keys := each.keys_needing_limit(CPU):
-            named = " and ".join(f"{key}.cpu" for key in keys)
-            return Reason.LIMIT_RANGE.explain(name=quoted(each.metadata.name), keys=named)
     return None
 
 
@@ -123,9 +114,8 @@ def runtime_class(draft: Draft) -> Explanation | None:
 
 
 def windows(draft: Draft) -> Explanation | None:
-    spec = draft.pod.spec
-    says_so = (spec.os and spec.os.name == "windows") or "windows" in map(spec.node_selector.get, _OS_LABELS)
-    return Reason.WINDOWS.explain() if says_so or (draft.reach and "windows" in draft.reach.nodes) else None
+    is_on_windows = draft.pod.spec.is_for_windows or (draft.reach and "windows" in draft.reach.nodes)
+    return Reason.WINDOWS.explain() if is_on_windows else None
 
 
 def virtual_node(draft: Draft) -> Explanation | None:
@@ -146,20 +136,19 @@ def opt_out(draft: Draft) -> Explanation | None:
 class KeepCheck(NamedTuple):
     find: Callable[[Draft], Explanation | None]
     stages: Collection[Stage] = tuple(Stage)
-    holds: tuple[ChangeKind, ...] = ("limit",)
+    holds: tuple[ChangeKind, ...] = ("removal", "raise")
 
 
 _NEW_PODS = (Stage.CREATE, Stage.REINVOCATION, Stage.VALIDATION, Stage.STORED)
 
 KEEP_CHECKS = [
     KeepCheck(guaranteed, stages=(*_NEW_PODS, Stage.FILE)),  # A resize cannot change the class.
-    KeepCheck(limit_range),
-    KeepCheck(limit_range_default, stages=[Stage.FILE]),
-    KeepCheck(never_preempts, stages=_NEW_PODS),
+    KeepCheck(limit_range_default, stages=[Stage.FILE], holds=("removal",)),
+    KeepCheck(never_preempts, stages=_NEW_PODS, holds=("removal",)),
     KeepCheck(quota),
-    KeepCheck(cluster_unknown, holds=("limit", "addition")),
-    KeepCheck(refused, holds=("limit", "addition", "mount")),
-    KeepCheck(owner, holds=("limit", "addition", "mount")),
+    KeepCheck(cluster_unknown, holds=("removal", "raise", "addition")),
+    KeepCheck(refused, holds=("removal", "raise", "addition", "mount")),
+    KeepCheck(owner, holds=("removal", "raise", "addition", "mount")),
     KeepCheck(runtime_class),
     KeepCheck(windows),
     KeepCheck(virtual_node),

@@ -12,12 +12,16 @@ from qosgate.kube.pod import Container, has_room_for_annotations
 from qosgate.memo import Memo
 
 _CGROUP_FOLDER = "/sys/fs/cgroup/"
+_MAY_UNMOUNT = ("SYS_ADMIN", "CAP_SYS_ADMIN", "ALL")
 
 
 def against_container(container: Container) -> Explanation | None:
-    """Such a container sees the node's root cgroup, which has no file to mount over."""
-    if container.security_context is not None and container.security_context.privileged:
-        return Reason.PRIVILEGED.explain()
+    """Such a container sees the node's root cgroup, which has no file to mount over, or may rearrange its own."""
+    if (context := container.security_context) is not None:
+        if context.privileged:
+            return Reason.PRIVILEGED.explain()
+        if context.capabilities and any(each.upper() in _MAY_UNMOUNT for each in context.capabilities.add):
+            return Reason.SYS_ADMIN.explain()
     for mount in container.volume_mounts:
         if _TOUCHES_CGROUP[mount.mount_path] and mount.name != VOLUME:
             return Reason.OWN_MOUNT.explain(path=quoted(mount.mount_path))
@@ -49,7 +53,7 @@ def _cgroup_of_nodes(draft: Draft) -> Cgroup | Explanation | None:
         return "v2"
     if fleet.unknown:
         return Reason.NODES_UNKNOWN.explain(cause=fleet.unknown)
-    if reach is None:
+    if reach is None or not (fleet.value and fleet.value.is_probed):
         return "v1" if setting == "v1" else "v2"
     if not reach.nodes:
         return Reason.NO_NODE.explain()

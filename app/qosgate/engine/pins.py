@@ -17,6 +17,7 @@ from qosgate.engine.draft import Draft
 from qosgate.engine.findings import Finding, finding
 from qosgate.engine.mount_checks import against_container, against_pod, cgroup_of_nodes
 from qosgate.engine.quota_file import Cgroup, QuotaFile, mounted_file, quota_file
+from qosgate.engine.raises import raised_from
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.stage import Stage
 from qosgate.engine.variables import RUNTIME_VARIABLES, literal, pin_runtime
@@ -37,6 +38,7 @@ class PinPlan(msgspec.Struct, gc=False):
     pins: list[Pin]
     reasons: list[Explanation]
     """Why the limit has to stay instead."""
+    shows_quota: bool = False
 
 
 class PinPlanner:
@@ -48,14 +50,17 @@ class PinPlanner:
 
     def plan(self, block: Block, limit: Quantity) -> PinPlan:
         plan = PinPlan([], [])
-        # A running pod cannot be given a pin. It has the one for the limit that it was created with.
-        if (container := block.container) is None or self._draft.stage.is_resize:
+        if (container := block.container) is None:
             return plan
+        if self._draft.stage.is_resize:
+            # A running pod cannot be given a pin. It has the one for the limit that it was created with.
+            return PinPlan([], [], shows_quota=mounted_file(container) is not None)
         if (volume := self._volume_readers.get(container.name)) is not None:
             plan.reasons.append(Reason.VOLUME_READS_LIMIT.explain(name=quoted(volume)))
         if (variable := self._variable_that_may_not_be_pinned(container)) is not None:
             plan.reasons.append(Reason.ENV_READS_LIMIT.explain(name=quoted(variable)))
         cgroup = self._cgroup_to_mount(plan, block, container, limit)
+        plan.shows_quota = cgroup is not None
         if plan.reasons:
             return plan
         plan.pins[:0] = [
@@ -86,7 +91,7 @@ class PinPlanner:
 
     def _cgroup_to_mount(self, plan: PinPlan, block: Block, container: Container, limit: Quantity) -> Cgroup | None:
         """Where there is to be no mount, adds to the plan what takes its place."""
-        draft, runtime = self._draft, self._named_runtime(container)
+        draft, runtime = self._draft, named_runtime(self._draft, container)
         is_exempt = draft.policy.exemption("runtimes", block) is not None
         if runtime is None and self._rule.unknown == "keepLimit" and not is_exempt:
             plan.reasons.append(Reason.UNKNOWN_RUNTIME.explain())
@@ -106,13 +111,14 @@ class PinPlanner:
                     plan.pins.append(each)
         return None
 
-    def _named_runtime(self, container: Container) -> Runtime | None:
-        annotations = self._draft.pod.metadata.annotations
-        return (
-            _RUNTIMES.get(annotations.get(f"{RUNTIME_ANNOTATION}.{container.name}", ""))
-            or _RUNTIMES.get(annotations.get(RUNTIME_ANNOTATION, ""))
-            or self._draft.policy.runtime_of(container.image)
-        )
+
+def named_runtime(draft: Draft, container: Container) -> Runtime | None:
+    annotations = draft.pod.metadata.annotations
+    return (
+        _RUNTIMES.get(annotations.get(f"{RUNTIME_ANNOTATION}.{container.name}", ""))
+        or _RUNTIMES.get(annotations.get(RUNTIME_ANNOTATION, ""))
+        or draft.policy.runtime_of(container.image)
+    )
 
 
 def mend_mounts(draft: Draft) -> None:
@@ -125,7 +131,8 @@ def mend_mounts(draft: Draft) -> None:
         limit = cpu_limit_in_effect(block, draft.blocks)
         if limit != cpu_limit_in_effect(before, draft.before):
             continue  # It has just been planned.
-        if limit or against_container(block.container):
+        is_raised = raised_from(block if block.limits.get(CPU) else draft.blocks[-1], draft.raises) is not None
+        if (limit and not is_raised) or against_container(block.container):
             new = None
         else:
             # The v1 file stops a container on a v2 node, while the v2 file does nothing on a v1 node.

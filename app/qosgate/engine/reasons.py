@@ -30,38 +30,65 @@ class Explanation(msgspec.Struct, frozen=True, gc=False):
 
 _GUARANTEED = "rules.cpuLimit.guaranteed"
 _NAME_THE_RUNTIME = "name the container's runtime in rules.runtimes.images or in the annotation qosgate.io/runtime"
+_PROTECT = "rules.cpuLimit.protect"
+_BLIND = "which with no limit would report its CPU load as -1"
 _CGROUP = "rules.runtimes.cgroup"
 _DO_WITHOUT_MOUNT = (
     'Set the annotation qosgate.io/runtime to "go", "dotnet" or "jvm" for a variable instead, or to "none" if the '
     "program does not size itself by its CPUs"
 )
 _KEEP_OFF_NODES = "keep the pod off such nodes with a nodeSelector or a taint"
-_LEAVE_TO_WEBHOOK = "Leave it to the webhook, which removes the limit"
+_LEAVE_TO_WEBHOOK = "Leave it to the webhook"
 _CATCH_UP = "Recreate the pod once qosgate has caught up with the cluster"
 _SET_IN_WORKLOAD = "Set the value in the workload"
 
 
 @unique
 class Reason(Enum):
-    # Why a pod keeps its CPU limits.
-    GUARANTEED = Entry(
-        "guaranteed",
-        "the pod {is_or_may_be} Guaranteed, and as Burstable it would be killed sooner when its node runs out of "
-        "memory",
-        f'To remove the limit anyway, set {_GUARANTEED} to "removeFractional"',
-        _GUARANTEED,
-    )
-    EXCLUSIVE_CORES = Entry(
-        "guaranteed",
-        "the pod {is_or_may_be} Guaranteed and {container} may have exclusive cores",
-        f'To remove the limit anyway, set {_GUARANTEED} to "remove"',
-        _GUARANTEED,
-    )
+    # Why a CPU limit is raised rather than removed.
     LIMIT_RANGE = Entry(
         "limit-range",
         "without a CPU limit, LimitRange {name} would reject the pod",
         "Remove {keys} from that LimitRange, and keep its default and defaultRequest as the API server shows them",
         blocker="LimitRange",
+    )
+    NODE_AGENT = Entry(
+        "node-agent",
+        "with no limit it could starve {agent} on its node, whose container {container} has a probe but no CPU request",
+        "To let the limit go, give that container a CPU request, as `qosgate plan` shows",
+        _PROTECT,
+    )
+    AGENTS_UNKNOWN = Entry(
+        "node-agent",
+        "{cause}, so it may share its node with an agent that it could starve",
+        "To let the limit go, try again once the DaemonSets can be read",
+        _PROTECT,
+    )
+    JVM = Entry(
+        "jvm", f'its runtime is "jvm", {_BLIND}', f"To let the limit go, take jvmLoad out of {_PROTECT}", _PROTECT
+    )
+    LIKELY_JVM = Entry(
+        "jvm",
+        f"it seems to run a JVM, {_BLIND}",
+        f'If it runs none, set the annotation qosgate.io/runtime to "cgroup". Otherwise take jvmLoad out of {_PROTECT} '
+        "to let the limit go",
+        _PROTECT,
+    )
+    NEVER_REMOVED = Entry("raised", 'the action is "raise"', 'Only "remove" lets a limit go')
+
+    # Why a pod keeps its CPU limits.
+    GUARANTEED = Entry(
+        "guaranteed",
+        "the pod {is_or_may_be} Guaranteed, and as Burstable it would be killed sooner when its node runs out of "
+        "memory",
+        f'To change the limit anyway, set {_GUARANTEED} to "removeFractional"',
+        _GUARANTEED,
+    )
+    EXCLUSIVE_CORES = Entry(
+        "guaranteed",
+        "the pod {is_or_may_be} Guaranteed and {container} may have exclusive cores",
+        f'To change the limit anyway, set {_GUARANTEED} to "remove"',
+        _GUARANTEED,
     )
     LIMIT_RANGE_DEFAULT = Entry(
         "limit-range",
@@ -81,7 +108,7 @@ class Reason(Enum):
     )
     QUOTA = Entry(
         "quota",
-        "without a CPU limit, ResourceQuota {names} would reject the pod",
+        "ResourceQuota {names} would reject the pod without a CPU limit, and charge for a higher one",
         "Remove limits.cpu from its spec.hard, and count requests.cpu instead",
         blocker="ResourceQuota",
     )
@@ -122,7 +149,7 @@ class Reason(Enum):
     OPT_OUT = Entry(
         "opt-out",
         "the pod opts out, giving the reason {why}",
-        "To remove the limit, delete the annotation qosgate.io/keep-cpu-limit or set rules.cpuLimit.allowOptOut to "
+        "To change the limit, delete the annotation qosgate.io/keep-cpu-limit or set rules.cpuLimit.allowOptOut to "
         "false",
         "rules.cpuLimit.allowOptOut",
     )
@@ -150,6 +177,14 @@ class Reason(Enum):
         "its CPU request is 0, so without a limit it would get almost no CPU on a busy node",
         "Set resources.requests.cpu",
     )
+    AT_CEILING = Entry("ceiling", "{bound} leaves no room to raise it", "Relax that to get a higher limit")
+    ALREADY_RAISED = Entry(
+        "already-raised",
+        "qosgate has changed it before, and does not multiply what has come of that",
+        "Set the limit that you want, or delete the annotation qosgate.io/cpu-raised to have it raised",
+    )
+    NO_ROOM_TO_NOTE = Entry("cannot-pin", "the pod's annotations leave no room to note a raise", "Shorten them")
+    DEFAULT_IN_FILE = Entry("limit-range", "it is a LimitRange's default, which is not in the file", _LEAVE_TO_WEBHOOK)
     VOLUME_READS_LIMIT = Entry(
         "limit-is-read",
         "volume {name} exposes the limit, and would show all of the node's CPUs without it",
@@ -168,6 +203,9 @@ class Reason(Enum):
         "rules.runtimes.pin",
     )
     PRIVILEGED = Entry("cannot-pin", "a privileged container would not start with its quota mounted", _DO_WITHOUT_MOUNT)
+    SYS_ADMIN = Entry(
+        "cannot-pin", "with CAP_SYS_ADMIN it may unmount its cgroup, which a mounted quota prevents", _DO_WITHOUT_MOUNT
+    )
     OWN_MOUNT = Entry("cannot-pin", "its quota cannot be mounted beside its own mount at {path}", _DO_WITHOUT_MOUNT)
     USER_NAMESPACE = Entry("cannot-pin", "mounting its quota is not proven with hostUsers false", _DO_WITHOUT_MOUNT)
     VOLUME_NAME_TAKEN = Entry("cannot-pin", 'the pod has a volume "qosgate-cpu" of its own', "Rename that volume")
@@ -233,7 +271,7 @@ class Reason(Enum):
     UNKNOWN_RUNTIME = Entry(
         "unknown-runtime",
         'its runtime is not named, and rules.runtimes.unknown is "keepLimit"',
-        f"To remove the limit, {_NAME_THE_RUNTIME}",
+        f"To change the limit, {_NAME_THE_RUNTIME}",
         "rules.runtimes.unknown",
     )
 
@@ -311,10 +349,11 @@ class Reason(Enum):
     REMOVED = Entry("removed", "has its CPU limit of {limit} removed, and keeps its request of {request}")
     DEFAULT_REMOVED = Entry("removed", "is not given the CPU limit of {limit} that LimitRange {name} fills in")
     RESTORED = Entry(
-        "restored", "is given back its CPU limit of {limit}, since its namespace may now need or fill in a limit"
+        "restored", "is given back its CPU limit of {limit}, since its namespace may now need or fill in that limit"
     )
     ADDED = Entry("added", "is given a {value} of {amount}")
     RAISED = Entry("raised", "has its {value} raised from {old} to {amount}")
+    LOWERED = Entry("lowered", "has its raised CPU limit of {old} cut down to {new}, to fit {bound}")
     PINNED = Entry("pinned", "still counts its CPUs, through {pins}")
     UNPINNED = Entry("unpinned", "is no longer shown a CPU quota of {quota}")
     EXEMPTION = Entry("exemption", "{what}; allowed by exemption {name}", setting="exemptions")
@@ -345,8 +384,8 @@ class Reason(Enum):
     )
     PATCH_UNDONE = Entry(
         "dry-run",
-        "got a CPU limit back in a dry run",
-        "Find the webhook or admission policy that adds it",
+        "had the change to a CPU limit undone in a dry run",
+        "Find the webhook or admission policy that sets it",
         blocker="another admission policy",
     )
     PATCH_UNTRIED = Entry(

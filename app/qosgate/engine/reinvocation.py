@@ -11,6 +11,7 @@ from qosgate.engine.changes import ResourceChange, is_limit_change
 from qosgate.engine.decision import Decision
 from qosgate.engine.draft import Draft
 from qosgate.engine.quota_file import mounted_file
+from qosgate.engine.raises import Raises, raised_from
 from qosgate.kube.blocks import Block, with_values
 from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import Quantity
@@ -19,28 +20,33 @@ Limits = Mapping[str | None, Quantity]
 """CPU limits, by the block's name."""
 
 
-def limit_to_put_back(block: Block, removed: Limits) -> Quantity:
+def limit_to_put_back(block: Block, authors: Quantity) -> Quantity:
     """The request may have been raised past it since."""
-    return max(removed[block.name], block.requests.get(CPU, removed[block.name]))
+    return max(authors, block.requests.get(CPU, authors))
 
 
-def limits_behind_mounts(received: Sequence[Block], defaults: Collection[Quantity | None]) -> Limits:
+def limits_behind_mounts(received: Sequence[Block], defaults: Collection[Quantity | None], raises: Raises) -> Limits:
     """A copy of a patched pod, or a fixed file, is given a LimitRange's default. Its mounts tell what it had."""
     return {
         block.name: file.cpu
         for block in received
         if block.container and block.limits.get(CPU) in defaults and (file := mounted_file(block.container))
+        if raised_from(block, raises) is None
     }
 
 
 def suppose_authors_limits(draft: Draft, authors_limits: Limits) -> Draft:
     limits, defaults = {}, draft.facts.default_limits
     for block in draft.blocks:
-        # Under a default, the first call left the limit in place, and another webhook may have scaled it since.
-        is_in_place = defaults and CPU in block.limits and block.limits[CPU] not in defaults
-        if block.name in authors_limits and not is_in_place:
-            limits[block.name] = limit_to_put_back(block, authors_limits)
-            draft.has_inflated_limit |= limits[block.name] > authors_limits[block.name]
+        limit, raised = block.limits.get(CPU), raised_from(block, draft.raises)
+        # A raised limit stays in place, as one does under a default, and another webhook may have scaled it since.
+        is_anothers = limit is not None and limit not in defaults and (defaults or block.name in draft.raises)
+        if block.name in authors_limits and (raised or not is_anothers):
+            authors = raised or authors_limits[block.name]
+            limits[block.name] = limit_to_put_back(block, authors)
+            draft.has_inflated_limit |= limits[block.name] > authors
+    # Those that are raised again from the start.
+    draft.raises = {name: each for name, each in draft.raises.items() if limits.get(name, each.new) == each.new}
     draft.before = draft.blocks = with_values(draft.blocks, "limits", CPU, limits)
     return draft
 

@@ -3,6 +3,7 @@
 A resize answers only for what it makes worse. It is given no values, since that would undo it behind its caller's
 back, and no pins, since only resources can change. A patch takes off a CPU limit that the running pod lacks, or gives
 a patched pod its own back where the resize would otherwise be rejected, or capped by a LimitRange's default.
+No limit is raised here: one that somebody sets is theirs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from qosgate.engine.changes import ResourceChange
+from qosgate.engine.ceiling import Span, ceilings
+from qosgate.engine.changes import Ceiling, ResourceChange
 from qosgate.engine.decision import Decision
 from qosgate.engine.draft import Draft
 from qosgate.engine.evaluate import why_skipped
@@ -19,6 +21,7 @@ from qosgate.engine.findings import Finding, finding
 from qosgate.engine.keep_checks import recent_refusal
 from qosgate.engine.limits import change_limits
 from qosgate.engine.quota_file import mounted_file
+from qosgate.engine.raises import Raises, read_raises
 from qosgate.engine.reasons import Reason
 from qosgate.engine.reinvocation import Limits, limit_to_put_back
 from qosgate.engine.rules.results import Proposal
@@ -31,6 +34,8 @@ from qosgate.kube.qos import QosClass, qos_class
 from qosgate.kube.quantity import Quantity
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Rules
+
+_RESIZABLE = ("container", "sidecar")
 
 
 def evaluate_resize(
@@ -75,16 +80,26 @@ def restoring_changes(
 
     `decision` is about the resize, and `removed` is from the running pod's record.
     """
-    before, rule = blocks_of(running.spec), decision.policy.rules.cpu_limit
+    before, rules = blocks_of(running.spec), decision.policy.rules
     removed = {each.name: removed[each.name] for each in before if each.name in removed and CPU not in each.limits}
     resized = decision.after if decision.mode == "enforce" else decision.before
     refills = _refills_of_init_containers(resized, removed, facts)
-    if decision.mode == "enforce" and rule.action == "forbid":
+    if decision.mode == "enforce" and rules.cpu_limit.action == "forbid":
         return refills
-    qos = qos_class(before)
-    is_demanded = _needs_limits(running, qos, facts) or recent_refusal(running, rule, facts, now) is not None
-    without_refills = with_values(resized, "limits", CPU, dict.fromkeys(each.block.name for each in refills))
-    return refills + _restored_limits(without_refills, removed, qos, facts, is_demanded=is_demanded)
+    blocks = with_values(resized, "limits", CPU, dict.fromkeys(each.block.name for each in refills))
+    qos, is_refused = qos_class(before), recent_refusal(running, rules.cpu_limit, facts, now) is not None
+    changes = _restored_limits(blocks, removed, facts, is_demanded=is_refused or _needs_limits(running, qos, facts))
+    changes += _lowered_limits(before, blocks, read_raises(running), rules, facts, is_refused=is_refused)
+
+    def result() -> Sequence[Block]:
+        return with_values(blocks, "limits", CPU, {each.block.name: each.new for each in changes})
+
+    if changes and qos_class(result()) != qos:
+        # A resize cannot make the pod Guaranteed again.
+        changes[0] = replace(changes[0], new=Quantity((changes[0].new or 0) + 1))
+    if any(each.refusing_key(result(), CPU) for each in facts.limit_ranges.value):
+        return refills
+    return refills + [each for each in changes if each.new != each.old]
 
 
 def _outgrown_quotas(before: Sequence[Block], after: Sequence[Block]) -> Iterator[Finding]:
@@ -93,11 +108,12 @@ def _outgrown_quotas(before: Sequence[Block], after: Sequence[Block]) -> Iterato
     def size(block: Block) -> int:
         return max(block.requests.get(CPU, 0), block.limits.get(CPU, 0))
 
-    old_sizes = {block.name: size(block) for block in before}
+    olds = {block.name: block for block in before}
     for block in after:
-        file = block.container and mounted_file(block.container)
-        if file and size(block) > max(file.cpu, old_sizes.get(block.name, 0)):
-            yield finding("runtimes", "warned", block, Reason.OUTGROWN.explain(quota=file.cpu))
+        if block.container and (file := mounted_file(block.container)) and (old := olds.get(block.name)):
+            asks_for_more = block.requests.get(CPU, 0) > max(file.cpu, old.requests.get(CPU, 0))
+            if asks_for_more or size(block) > max(file.cpu, size(old)):
+                yield finding("runtimes", "warned", block, Reason.OUTGROWN.explain(quota=file.cpu))
 
 
 def _without_limits(blocks: Sequence[Block], refilled: dict[str | None, LimitRange]) -> Sequence[Block]:
@@ -128,22 +144,45 @@ def _needs_limits(pod: Pod, qos: QosClass, facts: Facts) -> bool:
 
 
 def _restored_limits(
-    resized: Sequence[Block], removed: Limits, qos: QosClass, facts: Facts, *, is_demanded: bool
+    resized: Sequence[Block], removed: Limits, facts: Facts, *, is_demanded: bool
 ) -> list[ResourceChange]:
-    limit_ranges = facts.limit_ranges.value
     not_the_authors = facts.default_limits | ({None} if is_demanded else set())
-    blocks = [each for each in resized if each.name in removed and each.role in ("container", "sidecar")]
-    limits: dict[str | None, Quantity | None] = {
-        block.name: limit_to_put_back(block, removed) for block in blocks if block.limits.get(CPU) in not_the_authors
-    }
-    if limits and qos_class(with_values(resized, "limits", CPU, limits)) != qos:
-        # A resize cannot make the pod Guaranteed again.
-        name, limit = next(iter(limits.items()))
-        limits[name] = Quantity((limit or 0) + 1)
-    if any(each.refusing_key(with_values(resized, "limits", CPU, limits), CPU) for each in limit_ranges):
-        return []
     return [
-        ResourceChange(block, "limits", CPU, block.limits.get(CPU), limits[block.name], "cpuLimit", is_restored=True)
-        for block in blocks
-        if block.name in limits and limits[block.name] != block.limits.get(CPU)
+        ResourceChange(
+            block, "limits", CPU, limit, limit_to_put_back(block, removed[block.name]), "cpuLimit", is_restored=True
+        )
+        for block in resized
+        if block.name in removed and block.role in _RESIZABLE and (limit := block.limits.get(CPU)) in not_the_authors
+    ]
+
+
+def _lowered_limits(
+    before: Sequence[Block], resized: Sequence[Block], raises: Raises, rules: Rules, facts: Facts, *, is_refused: bool
+) -> list[ResourceChange]:
+    """A raised limit that the resize leaves alone must not get it refused, as by a ratio when the request falls."""
+    running, spans = {block.name: block.limits.get(CPU) for block in before}, {}
+    for block in resized:
+        earlier, limit = raises.get(block.name), block.limits.get(CPU)
+        if (
+            earlier
+            and limit
+            and limit == running.get(block.name)
+            and earlier.old < limit <= earlier.new
+            and block.role in _RESIZABLE
+        ):
+            least = limit_to_put_back(block, earlier.old)
+            spans[block.name] = Span(least, least if is_refused else limit)
+    found = ceilings(resized, spans, rules, facts, None) if spans else {}
+    return [
+        ResourceChange(
+            block,
+            "limits",
+            CPU,
+            block.limits[CPU],
+            Quantity(bound.most),
+            "cpuLimit",
+            ceiling=Ceiling(raises[block.name].old, bound.name),
+        )
+        for block in resized
+        if (bound := found.get(block.name))
     ]

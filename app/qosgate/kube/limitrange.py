@@ -1,13 +1,13 @@
 """What the API server's LimitRanger does to a pod."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from qosgate.kube.blocks import Block, pod_total
 from qosgate.kube.pod import ApiStruct, Identity, ResourceList
-from qosgate.kube.quantity import Quantity
+from qosgate.kube.quantity import UNIT, Quantity
 
 
 class LimitRangeItem(ApiStruct):
@@ -25,10 +25,22 @@ class LimitRangeItem(ApiStruct):
             return "min"
         if most is not None and (limit is None or max(limit, request or 0) > most):
             return "max"
-        # In floating point, as the server does it: the two disagree at the boundary.
-        if ratio is not None and (not request or not limit or limit / request * 1000 > ratio):
+        if ratio is not None and (not request or not limit or _exceeds(limit, request, ratio)):
             return "maxLimitRequestRatio"
         return None
+
+    def highest_limits(self, resource: str, request: int) -> Iterator[tuple[str, int]]:
+        """Each with the key that sets it."""
+        if resource in self.max:
+            yield "max", self.max[resource]
+        if (ratio := self.max_limit_request_ratio.get(resource)) is not None:
+            most = request * ratio // UNIT
+            yield "maxLimitRequestRatio", most - 1 if most and _exceeds(most, request, ratio) else most
+
+
+def _exceeds(limit: int, request: int, ratio: int) -> bool:
+    """In floating point, as the server does it: the two disagree at the boundary."""
+    return limit / request * 1000 > ratio
 
 
 class LimitRangeSpec(ApiStruct):

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import msgspec
 
-from qosgate.kube.pod import ApiStruct, Identity, ResourceList
+from qosgate.kube.pod import CPU, ApiStruct, Identity, ResourceList
+from qosgate.kube.quantity import Quantity
 from qosgate.memo import Memo
 
 POOL_LABELS = (
@@ -48,7 +49,12 @@ class NodeInfo(ApiStruct):
     operating_system: str = ""
 
 
+class NodeCapacity(ApiStruct):
+    cpu: Quantity | None = None
+
+
 class NodeStatus(ApiStruct):
+    capacity: NodeCapacity | None = None
     allocatable: ResourceList = {}
     node_info: NodeInfo = msgspec.field(default_factory=NodeInfo)
 
@@ -64,6 +70,16 @@ class Node(ApiStruct, dict=True, gc=True):
         labels = self.metadata.labels
         pool = next((labels[key] for key in POOL_LABELS if key in labels), "")
         return hashlib.sha256(msgspec.json.encode([self.status.node_info, pool])).hexdigest()[:10]
+
+    @property
+    def cpu(self) -> int:
+        """What its pods can have."""
+        return self.status.allocatable.get(CPU, 0)
+
+    @property
+    def reserves_no_cpu(self) -> bool:
+        """For the kubelet and the system's daemons."""
+        return self.status.capacity is not None and self.status.capacity.cpu == self.cpu
 
     @property
     def is_fargate(self) -> bool:

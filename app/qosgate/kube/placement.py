@@ -54,6 +54,11 @@ class Placement(NamedTuple):
             and (not self.terms or any(_selects(term, node) for term in self.terms))
         )
 
+    def contradicts(self, other: "Placement") -> bool:
+        """Whether the two select different values of a label, and so share no node in any cluster."""
+        theirs = dict(other.selector)
+        return any(theirs.get(key, value) != value for key, value in self.selector)
+
     def _gets_past(self, taint: Taint) -> bool:
         if taint.effect == "PreferNoSchedule" or _PASSING_TAINT.fullmatch(taint.key):
             return True

@@ -19,6 +19,7 @@ LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 ResourceList = dict[str, Quantity]
 
 _ANNOTATION_BYTES = 256 * 1024
+_OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
 
 
 class ApiStruct(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -99,8 +100,30 @@ class VolumeMount(ApiStruct):
     sub_path: str = ""
 
 
+class Capabilities(ApiStruct):
+    add: tuple[str, ...] = ()
+
+
 class SecurityContext(ApiStruct):
     privileged: bool = False
+    capabilities: Capabilities | None = None
+
+
+class Port(ApiStruct):
+    name: str = ""
+
+
+class HttpGet(ApiStruct):
+    path: str = ""
+
+
+class Exec(ApiStruct):
+    command: tuple[Any, ...] = ()
+
+
+class ContainerProbe(ApiStruct):
+    http_get: HttpGet | None = None
+    exec: Exec | None = None
 
 
 class Container(ApiStruct):
@@ -112,6 +135,12 @@ class Container(ApiStruct):
     restart_policy: str = ""
     volume_mounts: tuple[VolumeMount, ...] = ()
     security_context: SecurityContext | None = None
+    command: tuple[Any, ...] = ()
+    args: tuple[Any, ...] = ()
+    ports: tuple[Port, ...] = ()
+    liveness_probe: ContainerProbe | None = None
+    readiness_probe: ContainerProbe | None = None
+    startup_probe: ContainerProbe | None = None
 
 
 class DownwardApiFile(ValueSource):
@@ -201,6 +230,12 @@ class PodSpec(ApiStruct):
     scheduler_name: str = ""
     host_users: bool | None = None
     preemption_policy: str = ""
+
+    @property
+    def is_for_windows(self) -> bool:
+        return (self.os is not None and self.os.name == "windows") or "windows" in map(
+            self.node_selector.get, _OS_LABELS
+        )
 
     @property
     def container_count(self) -> int:

@@ -7,10 +7,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from qosgate.engine.changes import ResourceChange
+from qosgate.engine.agents import Agents, agent_of
+from qosgate.engine.changes import Change, ResourceChange
 from qosgate.engine.decision import Decision
 from qosgate.engine.evaluate import evaluate
-from qosgate.engine.facts import Constraint, Facts, Snapshot, Surroundings
+from qosgate.engine.facts import Constraint, Fact, Facts, Snapshot, Surroundings
 from qosgate.engine.stage import Stage
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.custom_workloads import KNATIVE
@@ -45,7 +46,11 @@ class Judge:
         is_namespace_given: bool = False,
     ) -> None:
         """`live` are the cluster's objects. One of the same name in the files takes its place."""
-        self._inventory, self._policy, self._surroundings = inventory, policy, surroundings
+        self._inventory, self._policy, self._surroundings = (
+            inventory,
+            policy,
+            _with_agents(surroundings or Surroundings(), inventory),
+        )
         self._is_namespace_given, self._now = is_namespace_given, datetime.now(UTC)
         self._live: dict[str, list[Constraint]] = defaultdict(list)
         self._written: dict[str, list[tuple[Constraint, Item]]] = defaultdict(list)
@@ -171,7 +176,9 @@ class Judge:
             return None
         paths = _paths_of(item)
         changes = judged.decision.changes if judged else ()
-        adds_values = any(isinstance(each, ResourceChange) and each.rule and each.new for each in changes)
+        adds_values = any(
+            isinstance(each, ResourceChange) and each.rule and each.new and not each.ceiling for each in changes
+        )
         for doubt in self._inventory.doubts:
             is_near = any(is_within(path, doubt.folder) for path in paths)
             if doubt.namespaces and judged:
@@ -193,7 +200,7 @@ class Judge:
             met = [one for one, _ in self._met(item.unit, workload.namespace)] + self._live[workload.namespace]
             facts = Snapshot([*met, moved], self._surroundings).facts(workload.namespace)
             changes = evaluate(workload.pod, self._policy, facts, self._now, Stage.FILE).changes
-            if len(changes) != len(judged.decision.changes):
+            if _new_values(changes) != _new_values(judged.decision.changes):
                 return f"{_KINDS[type(each)]} {namespace}/{each.metadata.name} {why}"
         return None
 
@@ -207,7 +214,11 @@ class Judge:
         ]
         for namespace in destinations:
             for each in [one for one, _ in self._met(item.unit, namespace)] + self._live[namespace]:
-                yield each, namespace, "applies to it where Flux or Argo CD deploys it, and would keep it as it is."
+                yield (
+                    each,
+                    namespace,
+                    "applies to it where Flux or Argo CD deploys it, and would change what is done to it.",
+                )
         if self._is_namespace_given:
             return
         for namespace in list(self._written):
@@ -216,9 +227,26 @@ class Judge:
                     yield each, namespace, _MAY_APPLY
 
 
+def _with_agents(surroundings: Surroundings, inventory: Inventory) -> Surroundings:
+    """A DaemonSet of the files takes the place of the cluster's. Any overlay's counts, as all may share a cluster."""
+    written = [
+        each
+        for each, item in inventory.workloads
+        if each.kind == "DaemonSet" and (item.is_shown or item.unit.kind != "base")
+    ]
+    replaced = {(each.namespace, each.name) for each in written}
+    agents = {each for each in surroundings.agents.value.all if (each.namespace, each.name) not in replaced}
+    agents |= {agent for each in written if (agent := agent_of(each.namespace, each.name, each.pod.spec))}
+    return replace(surroundings, agents=Fact(Agents(agents), surroundings.agents.unknown))
+
+
 def _paths_of(item: Item) -> list[str]:
     files = [item.location.file, *(each.part.source.name for each in item.patches)]
     return [*map(real_path, files), *filter(None, [item.unit.folder])]
+
+
+def _new_values(changes: Sequence[Change]) -> list[object]:
+    return [each.new if isinstance(each, ResourceChange) else None for each in changes]
 
 
 def _revision(item: Item) -> str | None:

@@ -1,6 +1,7 @@
 """What enforcing would do to a set of files, as text and as JSON."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from qosgate.engine.findings import Finding
@@ -64,11 +65,21 @@ def summary(result: CheckResult) -> str:
         f"If enforced, of {count(outcomes.total(), 'workload')}: {', '.join(parts)}."
         if parts
         else "There are no workloads in the input.",
+        limit_totals(result.previews),
         result.unjudged and f"{count(len(result.unjudged), 'CPU limit')} could not be judged.",
         result.unread and f"{count(len(result.unread), 'input')} could not be read.",
         result.in_baseline and f"The baseline hides {count(result.in_baseline, 'finding')}.",
     ]
     return " ".join(str(each) for each in sentences if each)
+
+
+def limit_totals(previews: Iterable[Preview]) -> str:
+    """Only where some are raised, since "changed" then means two things."""
+    fates = Counter(fate for each in previews for fate in each.decision.limit_fates().values())
+    if not fates["raised"]:
+        return ""
+    limits = count(fates.total(), "CPU limit")
+    return f"Of {limits}: {fates['removed']:,} removed, {fates['raised']:,} raised, {fates['kept']:,} kept."
 
 
 def check_json(result: CheckResult) -> dict[str, Any]:
@@ -109,5 +120,6 @@ def workload_json(preview: Preview) -> dict[str, Any]:
         "qosBefore": preview.decision.qos_before,
         "qosAfter": preview.decision.qos_after,
         "allowed": preview.allowed,
+        "limits": [{"container": name, "fate": fate} for name, fate in preview.decision.limit_fates().items()],
         "findings": [_finding_json(workload, each) for each in preview.findings],
     }

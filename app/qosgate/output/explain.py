@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from qosgate.engine.changes import EnvChange, MountChange
+from qosgate.engine.changes import EnvChange, MountChange, is_limit_change
 from qosgate.engine.decision import Decision
 from qosgate.formats.text import plural, printable, quoted
 from qosgate.formats.yaml import dump_inline
@@ -39,8 +39,12 @@ def _workload_text(result: CheckResult, preview: Preview, node_memory: Quantity)
     lines = [bold(f"{workload}{where}"), "", bold("QoS class"), printable(f"  now       {_why_class(decision.before)}")]
     if decision.changes:
         lines.append(printable(f"  enforced  {_why_class(decision.after)}"))
+    changed = {each.block.name for each in decision.changes if is_limit_change(each)}
     for block, numbers in _numbers(preview, node_memory):
         lines += ["", bold(block.title[0].upper() + block.title[1:]), *_in_words(block, numbers, node_memory)]
+        if (ceiling := decision.raised.get(block.name)) and block.name not in changed:
+            why = "".join(f" It is not removed: {each.wording}. {each.remedy}." for each in ceiling.obstacles)
+            lines.append(printable(f"  CPU limit   {block.limits[CPU]}: already raised from {ceiling.authors}.{why}"))
     if told := result.told.get(str(workload)):
         lines += ["", bold("What the webhook has said"), *(printable(f"  {each}") for each in told)]
     if result.is_policy_unknown:
@@ -113,7 +117,8 @@ def _in_words(block: Block, numbers: dict[str, list[Any]], node_memory: Quantity
         freezing = "it is never throttled, and may use any idle core"
     else:
         freezing = f"once its threads have run {quota / 1000:g} ms in a period, it is throttled, even on an idle node"
-        freezing += "" if quota_after else "; enforcing ends that"
+        if quota_after != quota:
+            freezing += "; enforcing changes that time" if quota_after else "; enforcing ends that"
     quotas = [f"{each / 1000:g} ms per 100 ms" if each else "none" for each in (quota, quota_after)]
     return [
         f"  CPU shares  {shown(*numbers['cpuShares'])}: {share}",

@@ -30,6 +30,8 @@ def fix_summary(result: FixResult) -> Iterator[str]:
     if named != {each.name for each in result.written}:  # An overlay's patch has taken an edit.
         yield from (f"wrote   {each.name}" for each in result.written)
     yield from (line("left", each, why) for each, why in result.left)
+    for each in result.fixed:
+        yield from (line("raised", each, f.message) for f in each.findings if f.outcome == "changed" and f.explanation)
     for each in result.previews:
         yield from (line(f.outcome, each, f.message) for f in each.findings if f.outcome in ("denied", "kept"))
     yield from map(unjudged_line, result.unjudged)

@@ -40,6 +40,8 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     if rollout := summary.rollout:
         yield _shift(rollout.severe, "containers are severely throttled")
         yield _shift(rollout.limits, "containers have a CPU limit")
+        if summary.raised_by_policy:
+            yield Headline(f"{summary.raised_by_policy:,}", "of those have it raised, or will with their next pods")
         if rollout.restarts:
             yield _shift(rollout.restarts, "restarts a day", _NOTICEABLY)
         else:
@@ -53,6 +55,8 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     yield Headline(
         f"{summary.freed_by_policy:,} of {summary.limited:,}", "containers with a CPU limit can lose it today"
     )
+    if summary.raised_by_policy:
+        yield Headline(f"{summary.raised_by_policy:,} of {summary.limited:,}", "can have it raised instead")
     if summary.freed_by_plan > summary.freed_by_policy:
         yield Headline(
             f"{summary.freed_by_plan:,} of {summary.limited:,}", "can lose it after the edits of qosgate plan"
@@ -65,7 +69,7 @@ def when(summary: Summary) -> str:
     first, last = f"{rollout.first:%Y-%m-%d %H:%M}", f"{rollout.last:%Y-%m-%d %H:%M}"
     moments = f"at {first}" if first == last else f"between {first} and {last}"
     more = f" The edits of qosgate plan would free {summary.freed_by_plan:,} more." if summary.freed_by_plan else ""
-    return f"Each container is compared across the moment that its limit went, {moments} UTC.{more}"
+    return f"Each container is compared across the moment that its limit went or was raised, {moments} UTC.{more}"
 
 
 def suffering(row: Row) -> str:

@@ -84,17 +84,13 @@ def _suffering(summary: Summary) -> list[Bar]:
 
 def _better(summary: Summary) -> list[Bar]:
     rows: Sequence[Row] = summary.rollout.better if summary.rollout else ()
-    shares = [(row, each.before.throttle_ratio or 0) for row in rows[:_LISTED] if (each := row.container.comparison)]
-    return [
-        Bar(
-            row.title,
-            share * row.container.measured.cores_in_all,
-            "",
-            "low",
-            f"{share:.1%} throttled before, and not at all now",
-        )
-        for row, share in shares
-    ]
+    bars = []
+    for row in rows[:_LISTED]:
+        if each := row.container.comparison:
+            before, after = each.before.throttle_ratio or 0, each.after.throttle_ratio or 0
+            words = f"{before:.1%} throttled before, and {units.share(after) if after else 'not at all'} now"
+            bars.append(Bar(row.title, (before - after) * row.container.measured.cores_in_all, "", "low", words))
+    return bars
 
 
 def _qos_mix(report: Report) -> list[Bar]:

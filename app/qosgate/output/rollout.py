@@ -47,7 +47,7 @@ def status_text(namespaces: Sequence[NamespaceStatus], page: Page) -> list[str]:
                 each.modes,
                 states.count("patched"),
                 states.count("waiting"),
-                f"{limits.gone:,} of {limits.total:,}",
+                f"{limits.gone:,} of {limits.total:,}" + (f", and {limits.raised:,} raised" if limits.raised else ""),
             )
         )
         if "enforce" not in each.modes and not each.put_back:
@@ -67,6 +67,7 @@ def status_json(namespaces: Sequence[NamespaceStatus]) -> dict[str, Any]:
                 "modes": each.modes.split(","),
                 "limits": each.totals.limits.total,
                 "limitsGone": each.totals.limits.gone,
+                "limitsRaised": each.totals.limits.raised,
                 "workloads": [{"name": name, "state": state, "why": why} for name, state, why in each.workloads()],
             }
             for each in namespaces

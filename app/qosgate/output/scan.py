@@ -1,7 +1,8 @@
 """A scan of a live cluster, as text and as JSON."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from qosgate.engine.reasons import Reason
@@ -22,28 +23,40 @@ from qosgate.preview.scan import (
 UNIT_NOTE = "A limit is counted for each container of each pod, and a workload with no pod counts as one."
 
 _NAMESPACES_NAMED = 10
+_Columns = dict[str, Callable[[LimitCount], int]]
+_COLUMNS: _Columns = {
+    "GONE": attrgetter("gone"),
+    "WOULD GO": attrgetter("would_go"),
+    "RAISED": attrgetter("raised"),
+    "WOULD RISE": attrgetter("would_rise"),
+    "STAY": attrgetter("stay"),
+}
 
 
 def scan_text(scan: ClusterScan, page: Page, *, details: bool = False) -> list[str]:
-    """Without `details`, a workload that will simply lose its limits is only a row."""
+    """Without `details`, a workload that will simply have its limits removed or raised is only a row."""
     if not scan.rows:
         return ["There are no such workloads."]
     namespaces = scan.namespaces
     judged = [row for row in scan.rows if row.preview.workload.namespace not in scan.policy.excluded_namespaces]
     limits = sum((row.limits for row in judged), LimitCount())
     denied, workloads = sum(not row.preview.allowed for row in judged), len(by_workload(judged))
+    rising = f", {limits.raised:,} are raised, {limits.would_rise:,} would be raised" if limits.rising else ""
+    columns = {
+        title: read for title, read in _COLUMNS.items() if limits.rising or title not in ("RAISED", "WOULD RISE")
+    }
     verdict = (
         f"Of {count(limits.total, 'CPU limit')} in {count(workloads, 'workload')}, {limits.gone:,} are gone, "
-        f"{limits.would_go:,} would go and {limits.stay:,} would stay"
+        f"{limits.would_go:,} would go{rising} and {limits.stay:,} would stay"
         + (f". {count(denied, 'workload')} would be denied" if denied else "")
     )
     lines = [*map(bold, page.wrap(f"{verdict}.")), *page.wrap(UNIT_NOTE), ""]
     rows = [
-        (name, _modes(scan, each), len(by_workload(each.rows)), *_columns(each.limits), _state(scan, name, each))
+        (name, _modes(scan, each), len(by_workload(each.rows)), *_cells(columns, each.limits), _state(scan, name, each))
         for name, each in namespaces.items()
     ]
-    lines += page.table(("NAMESPACE", "MODE", "WORKLOADS", "GONE", "WOULD GO", "STAY", "STATE"), rows)
-    lines += [*_blockers(judged, page), "", *_workloads(scan.rows if details else judged, page, details)]
+    lines += page.table(("NAMESPACE", "MODE", "WORKLOADS", *columns, "STATE"), rows)
+    lines += [*_blockers(judged, page), "", *_workloads(scan.rows if details else judged, columns, page, details)]
     for name in scan.idle_exemptions:
         lines += ["", *page.wrap(f"The exemption {quoted(name)} matches no workload. Correct it or remove it.")]
     return [*lines, *_next_steps(scan, page)]
@@ -66,7 +79,7 @@ def scan_json(scan: ClusterScan) -> dict[str, Any]:
     releases = Counter[str]()
     for plan in plan_namespaces(scan):
         edits = [str(each) for each in plan.edits]
-        releases[" and ".join(edits)] += plan.now.stay - plan.then.stay
+        releases[" and ".join(edits)] += plan.freed_by_edits
         for settings, limits in plan.settings.items():
             releases[" and ".join([*edits, *map(str, settings)])] += limits
     return {
@@ -98,7 +111,13 @@ def scan_json(scan: ClusterScan) -> dict[str, Any]:
 
 
 def _limits_json(limits: LimitCount) -> dict[str, int]:
-    return {"limitsGone": limits.gone, "limitsRemoved": limits.would_go, "limitsKept": limits.stay}
+    return {
+        "limitsGone": limits.gone,
+        "limitsRemoved": limits.would_go,
+        "limitsRaised": limits.raised,
+        "limitsToRaise": limits.would_rise,
+        "limitsKept": limits.stay,
+    }
 
 
 def _difference_json(difference: PolicyDifference | None) -> dict[str, Any] | None:
@@ -108,8 +127,8 @@ def _difference_json(difference: PolicyDifference | None) -> dict[str, Any] | No
     return {"modes": difference.modes, "allowed": difference.allowed, "lost": lost, "gained": gained}
 
 
-def _columns(limits: LimitCount) -> tuple[int, int, int]:
-    return limits.gone, limits.would_go, limits.stay
+def _cells(columns: _Columns, limits: LimitCount) -> list[int]:
+    return [read(limits) for read in columns.values()]
 
 
 def _modes(scan: ClusterScan, totals: NamespaceTotals) -> str:
@@ -126,25 +145,29 @@ def _blockers(rows: Sequence[ScannedWorkload], page: Page) -> Iterator[str]:
     """Each once, also where many namespaces have the same."""
     causes: dict[str, Counter[str]] = {}
     for row in rows:
-        for cause in dict.fromkeys(each.cause for each in row.preview.findings if each.reason.blocker):
+        for cause in dict.fromkeys(each.cause for each in row.preview.findings if each.blocker):
             causes.setdefault(cause, Counter())[row.preview.workload.namespace] += 1
     for cause, held in causes.items():
         where = first_few(list(held), _NAMESPACES_NAMED)
         yield from ("", *page.wrap(f"For {count(held.total(), 'workload')} in {where}: {cause}.", "", "  "))
 
 
-def _workloads(shown: Sequence[ScannedWorkload], page: Page, details: bool) -> Iterator[str]:
+def _workloads(shown: Sequence[ScannedWorkload], columns: _Columns, page: Page, details: bool) -> Iterator[str]:
     cells = []
     for row in shown:
         judged = row.preview
-        reasons = dict.fromkeys(each.reason.code for each in judged.findings if each.outcome != "changed")
-        cells.append((judged.workload, row.live.pods, *_columns(row.limits), judged.outcome or "ok", ",".join(reasons)))
-    header, *lines = page.table(("WORKLOAD", "PODS", "GONE", "WOULD GO", "STAY", "RESULT", "REASONS"), cells)
+        reasons = dict.fromkeys(
+            each.reason.code for each in judged.findings if each.outcome != "changed" or each.explanation
+        )
+        cells.append(
+            (judged.workload, row.live.pods, *_cells(columns, row.limits), judged.outcome or "ok", ",".join(reasons))
+        )
+    header, *lines = page.table(("WORKLOAD", "PODS", *columns, "RESULT", "REASONS"), cells)
     yield header
     for line, row in zip(lines, shown, strict=True):
         yield line
         for each in row.preview.findings:
-            if details or not (each.reason.blocker or each.outcome == "changed"):
+            if details or not (each.blocker or each.outcome == "changed"):
                 yield from page.finding(each)
         for sentence in row.told:
             yield from page.wrap(sentence, "    ", "      ")
@@ -157,7 +180,7 @@ def _next_steps(scan: ClusterScan, page: Page) -> Iterator[str]:
     namespaces = scan.namespaces
     where = ["-A"] if len(namespaces) > 1 else ["-n", *namespaces]
     where += scan.policy_options
-    if any(row.limits.stay for row in scan.rows if row.preview.outcome != "exempt"):
+    if any(row.limits.stay or row.limits.rising for row in scan.rows if row.preview.outcome != "exempt"):
         yield from ("", "To see what would free more:", command_line("qosgate", "plan", *where, *scan.cluster_options))
     waiting = [row for row in scan.rows if row.unpatched and row.preview.allowed]
     regaining = [row for row in scan.rows if row.patched and row.preview.allowed and _gets_a_limit_back(row)]

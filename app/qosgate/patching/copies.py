@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 from qosgate.engine.changes import EnvChange
 from qosgate.engine.decision import Decision
+from qosgate.engine.raises import before_raises, read_raises
 from qosgate.engine.variables import JVM_FLAG, literal, runtime_setting
 from qosgate.kube.cgroup import cpu_limit_in_effect
+from qosgate.kube.pod import Pod
 from qosgate.patching.record import EnvRecord, Record
 
 
-def refreshed_variables(decision: Decision, original: Record) -> Iterator[EnvChange]:
+def refreshed_variables(pod: Pod, decision: Decision, original: Record) -> Iterator[EnvChange]:
     """Only a value that is still as qosgate wrote it. Any other is the team's."""
     minimum = decision.policy.rules.runtimes.minimum
     old_limits = original.cpu_limits()
-    new_limits = {block.name: cpu_limit_in_effect(block, decision.before) for block in decision.before}
+    as_authored = before_raises(decision.before, read_raises(pod))
+    new_limits = {block.name: cpu_limit_in_effect(block, as_authored) for block in as_authored}
 
     def setting(name: str, pin: EnvRecord, limit: int) -> str:
         ref = pin.resource_field_ref

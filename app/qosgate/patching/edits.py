@@ -6,6 +6,7 @@ The JSON Patch and the edit of a YAML file are both made from these.
 from collections.abc import Iterable, Mapping
 
 from qosgate.engine.changes import Change, EnvChange, MountChange, ResourceChange
+from qosgate.engine.raises import RAISES_ANNOTATION, Raise, raises_text, read_raises
 from qosgate.kube.pod import Pod
 from qosgate.patching.documents import Edit, JsonPath
 from qosgate.patching.mounts import annotation_changes, mount_edits
@@ -15,11 +16,12 @@ def pod_edits(pod: Pod, changes: Iterable[Change], more_annotations: Mapping[str
     """Narrow edits that apply in order. A missing parent is created along with its first child."""
     edits: list[Edit] = []
     created: set[JsonPath] = set()
-    mounts = []
+    mounts, raises = [], {}
     for change in changes:
         if isinstance(change, ResourceChange):
-            if change.new is not None or _is_written(change):
-                edits.append(_resource_edit(change, created))
+            edits += resource_edits([change], created)
+            if change.ceiling and change.new:
+                raises[change.block.name] = Raise(change.ceiling.authors, change.new)
         elif isinstance(change, MountChange):
             mounts.append(change)
         else:
@@ -28,8 +30,16 @@ def pod_edits(pod: Pod, changes: Iterable[Change], more_annotations: Mapping[str
     if mounts:
         edits += mount_edits(pod.spec, mounts)
         annotations = annotation_changes(pod, mounts)
+    if raises:
+        annotations[RAISES_ANNOTATION] = raises_text({**read_raises(pod), **raises})
     annotations.update(more_annotations or {})
     return edits + annotation_edits(pod, annotations)
+
+
+def resource_edits(changes: Iterable[ResourceChange], created: set[JsonPath] | None = None) -> list[Edit]:
+    """All that a resize can change. `created` are the parents that earlier edits have added."""
+    created = set() if created is None else created
+    return [_resource_edit(each, created) for each in changes if each.new is not None or _is_written(each)]
 
 
 def annotation_edits(pod: Pod, annotations: Mapping[str, str | None]) -> list[Edit]:

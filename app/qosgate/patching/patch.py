@@ -10,6 +10,7 @@ from typing import Any
 from qosgate.engine.changes import is_removal
 from qosgate.engine.decision import Decision
 from qosgate.engine.quota_file import ANNOTATION_BYTES
+from qosgate.engine.raises import RAISE_BYTES
 from qosgate.engine.reasons import Reason
 from qosgate.kube.pod import Pod, has_room_for_annotations
 from qosgate.kube.quantity import Quantity
@@ -42,7 +43,7 @@ def creation_patch(
     record = read_record(pod)
     if record is not None and authors_claims:
         # A submitted record is about some other pod. It is replaced and disowned, so that later calls know ours.
-        changes, record = (*changes, *refreshed_variables(decision, record)), None
+        changes, record = (*changes, *refreshed_variables(pod, decision, record)), None
     elif record is not None and not changes and record.kept == kept:
         return []
     nudge = edit_for_a_second_call(pod, changes, defaults) if defaults and record is None else None
@@ -50,7 +51,8 @@ def creation_patch(
     record.add(changes)
     record.kept = kept
     recorded = {RECORD_ANNOTATION: record.text()}
-    if has_room_for_annotations(pod.metadata.annotations | recorded, ANNOTATION_BYTES * pod.spec.container_count):
+    pins_bytes = ANNOTATION_BYTES * pod.spec.container_count + RAISE_BYTES * len(decision.raised)
+    if has_room_for_annotations(pod.metadata.annotations | recorded, pins_bytes):
         edits = pod_edits(pod, [each for each in changes if not is_removal(each)] if nudge else changes, recorded)
         edits += [nudge] if nudge else []
         edits += [("remove", path, None) for path in authors_claims]

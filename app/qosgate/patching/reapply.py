@@ -9,6 +9,7 @@ from typing import Any
 
 from qosgate.engine.changes import ResourceChange
 from qosgate.engine.quota_file import VOLUME
+from qosgate.engine.raises import RAISES_ANNOTATION
 from qosgate.kube.blocks import Block, blocks_of
 from qosgate.kube.pod import Container, EnvVar, Pod, has_room_for_annotations
 from qosgate.patching.documents import Edit, JsonPath, value_at
@@ -28,6 +29,8 @@ def reapply_patch(submitted: Pod, running: Pod, submitted_spec: Any, running_spe
         keys.append(RECORD_ANNOTATION)
     held, asked = running.metadata.annotations, submitted.metadata.annotations
     lost = {key: held[key] for key in keys if key in held and held[key] != asked.get(key)}
+    if RAISES_ANNOTATION in held and RAISES_ANNOTATION not in asked:
+        lost[RAISES_ANNOTATION] = held[RAISES_ANNOTATION]
     if has_room_for_annotations({**asked, **lost}):
         edits += annotation_edits(submitted, lost)
     return json_patch(edits)

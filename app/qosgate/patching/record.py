@@ -69,7 +69,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
                 entry.mount = change.old.name if change.old else ""
 
     def cpu_limits(self) -> dict[str | None, Quantity]:
-        """Those that were removed, by the block's name."""
+        """Those that were removed or raised, as they were, by the block's name."""
         entries: dict[str | None, BlockRecord | None] = {None: self.pod}
         entries.update(self.containers.items())
         return {name: limit for name, entry in entries.items() if entry and (limit := entry.limits.get(CPU))}

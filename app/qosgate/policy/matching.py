@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from fnmatch import fnmatchcase
 from itertools import product
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from qosgate.kube.blocks import Block
@@ -115,6 +115,11 @@ class Policy:
     def excluding(self, namespace: str) -> "Policy":
         excluded = [*self.document.excluded_namespaces, namespace]
         return Policy(self.document.model_copy(update={"excluded_namespaces": excluded}))
+
+    def with_rules(self, changes: Iterable[dict[str, Any]]) -> "Policy":
+        """Each is laid over the rules of every pod."""
+        overrides = [*self.document.overrides, *(Override(rules=each) for each in changes)]
+        return Policy(self.document.model_copy(update={"overrides": overrides}))
 
     def _match(self, subject: _Subject) -> PodPolicy:
         namespace, namespace_pairs, pod_pairs, priority_class, today = subject

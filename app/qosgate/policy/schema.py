@@ -60,6 +60,12 @@ def _ratio(written: object) -> Quantity:
     return quantity
 
 
+def _factor(written: object) -> Quantity:
+    if isinstance(written, bool) or not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", str(written)) or float(str(written)) < 1:
+        raise ValueError(f"must be a number of at least 1, such as 4 or 1.5, not {written!r:.40}")
+    return parse_quantity(written)
+
+
 def _day(written: object) -> date:
     if not isinstance(written, str) or not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", written):
         raise ValueError(f"must be a date such as 2027-03-01, not {written!r}")
@@ -85,6 +91,7 @@ _SPELLED = (
 Cpu = Annotated[Quantity, PlainValidator(_cpu), *_SPELLED]
 Memory = Annotated[Quantity, PlainValidator(memory_quantity), *_SPELLED]
 Ratio = Annotated[Quantity, PlainValidator(_ratio), *_SPELLED]
+Factor = Annotated[Quantity, PlainValidator(_factor), *_SPELLED]
 NamespaceName = Annotated[
     str, *_text("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace's name. For a pattern, use an exemption")
 ]
@@ -130,11 +137,27 @@ class MemoryLimitRule(PolicyModel):
     """What to do where the memory request is below the limit."""
 
 
+class CeilingSettings(PolicyModel):
+    factor: Factor = Field(default="4", validate_default=True)
+    """A raised limit is its author's times this."""
+    minimum: Cpu = Field(default="1", validate_default=True)
+    """It is at least this."""
+    node_percent: int = Field(default=50, ge=1, le=100)
+    """It is then cut down to this share of the smallest node that the pod may land on."""
+
+    def above(self, limit: int) -> Quantity:
+        return Quantity(max(limit * self.factor // UNIT, self.minimum))
+
+
 class CpuLimitRule(PolicyModel):
-    action: Literal["ignore", "remove", "forbid", "require"] = "remove"
-    """`remove` patches and never denies. `forbid` and `require` deny and never patch."""
+    action: Literal["ignore", "remove", "raise", "forbid", "require"] = "remove"
+    """`remove` raises a limit that cannot go, and `raise` never removes one. `forbid` and `require` only deny."""
+    ceiling: CeilingSettings = CeilingSettings()
+    """How far a limit is raised."""
+    protect: list[Literal["nodeAgents", "jvmLoad"]] = ["nodeAgents", "jvmLoad"]
+    """Under `remove`, raise a limit instead where its going could starve a node's agent, or blind a JVM to its load."""
     guaranteed: Literal["keep", "removeFractional", "remove"] = "keep"
-    """Whether a Guaranteed pod may lose its limits, and with them its class."""
+    """Whether a Guaranteed pod may have its limits removed or raised, and with that lose its class."""
     owners: list[GroupKind] = []
     """Further controllers whose pods may be changed, as Kind.group."""
     runtime_classes: list[str] = []
@@ -143,6 +166,10 @@ class CpuLimitRule(PolicyModel):
     """Honour the annotation qosgate.io/keep-cpu-limit."""
     retry_seconds: int = Field(default=600, ge=1, le=86_400)
     """How long a workload's pods are left alone after one was refused. Six times that for Jobs and bare pods."""
+
+    @property
+    def changes_limits(self) -> bool:
+        return self.action in ("remove", "raise")
 
 
 class ImageRuntime(PolicyModel):
@@ -153,7 +180,7 @@ class ImageRuntime(PolicyModel):
 
 class RuntimesRule(PolicyModel):
     pin: bool = True
-    """Show a container its old CPU quota, in the patch that removes its limit."""
+    """Show a container its old CPU quota, in the patch that removes or raises its limit."""
     cgroup: Literal["auto", "v2", "v1"] = "auto"
     """The nodes' cgroup version. `auto` relies only on nodes where a probe has proven v2."""
     minimum: int = Field(default=1, ge=1, le=256)

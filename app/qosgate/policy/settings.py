@@ -27,7 +27,7 @@ def contradictions(rules: Rules) -> Iterator[Contradiction]:
         yield Contradiction(
             ("qos", "allowed"), "only Guaranteed is allowed, which needs the CPU limits that cpuLimit forbids"
         )
-    demotes = cpu_limit.action == "remove" and cpu_limit.guaranteed != "keep"
+    demotes = cpu_limit.changes_limits and cpu_limit.guaranteed != "keep"
     if demotes and "Guaranteed" in allowed and "Burstable" not in allowed:
         yield Contradiction(
             ("qos", "allowed"),

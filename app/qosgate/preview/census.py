@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from qosgate.engine.raises import raised_from, read_raises
 from qosgate.kube.blocks import blocks_of
 from qosgate.kube.controllers import REVISION, Controller
 from qosgate.kube.placement import Placement
@@ -36,6 +37,8 @@ class Running(NamedTuple):
     """By the block's name, the section and the resource."""
     qos: QosClass
     is_patched: bool
+    raised_from: frozenset[tuple[str | None, Quantity]] = frozenset()
+    """The author's value of each limit that has been raised."""
 
     @property
     def unlimited_requests(self) -> int:
@@ -178,4 +181,6 @@ def _summary(pod: Pod) -> Running:
         for section, amounts in (("requests", block.requests), ("limits", block.limits))
         for resource, value in amounts.items()
     ]
-    return Running(frozenset(block.name for block in blocks), tuple(values), qos_class(blocks), is_patched(pod))
+    raises = read_raises(pod)
+    raised = frozenset((block.name, old) for block in blocks if (old := raised_from(block, raises)))
+    return Running(frozenset(block.name for block in blocks), tuple(values), qos_class(blocks), is_patched(pod), raised)

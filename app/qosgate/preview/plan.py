@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from qosgate.engine.agents import Agent
 from qosgate.engine.decision import Decision
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
 from qosgate.kube.limitrange import LimitRange
-from qosgate.kube.pod import CPU, Pod, from_builtins, to_builtins
+from qosgate.kube.pod import Pod, from_builtins, to_builtins
 from qosgate.kube.quota import Quota, telling_quotas
 from qosgate.policy.matching import Policy
-from qosgate.policy.schema import GROUP_KIND_PATTERN, Override
+from qosgate.policy.schema import GROUP_KIND_PATTERN
 from qosgate.preview.constraint_edits import Manifest, loosen_limit_range, loosen_quota
 from qosgate.preview.scan import ClusterScan, LimitCount, ScannedWorkload, count_limits
 
@@ -66,6 +67,8 @@ class NamespacePlan:
     """Those that free some workload's limits together, and how many more they free."""
     objections: dict[str, Finding] = field(default_factory=dict)
     """By workload: how another admission policy stands in the way."""
+    raise_rule: dict[str, Any] | None = None
+    """The settings of `cpuLimit` under which a dry run has admitted all those workloads, raised."""
 
     @property
     def now(self) -> LimitCount:
@@ -75,8 +78,14 @@ class NamespacePlan:
     def then(self) -> LimitCount:
         return sum((self._count(row, decision) for row, decision in self.outcomes), LimitCount())
 
+    @property
+    def freed_by_edits(self) -> int:
+        """The limits that go only after the edits, or that then rise where now they stay."""
+        now, then = self.now, self.then
+        return max(then.going - now.going, now.stay - then.stay)
+
     def staying(self) -> Counter[tuple[str, ...]]:
-        """The limits that stay after the edits, by all of their reasons."""
+        """The limits that stay as they are after the edits, by all of their reasons."""
         found = Counter[tuple[str, ...]]()
         for row, decision in self.outcomes:
             reasons: dict[str | None, dict[str, None]] = {}
@@ -84,13 +93,22 @@ class NamespacePlan:
                 if each.rule == "policy" or (each.rule == "cpuLimit" and each.outcome != "changed"):
                     reasons.setdefault(each.container, {})[each.reason.code] = None
             fallback = tuple(reasons.get(None) or [f"cpuLimit.action is {decision.policy.rules.cpu_limit.action}"])
-            for block in decision.after:
-                if block.limits.get(CPU):
-                    found[tuple(reasons.get(block.name, ())) or fallback] += max(row.live.pods, 1)
-            found["another admission policy",] += (
-                self._count(row, decision).stay - count_limits(row.live, decision).stay
-            )
+            for name, fate in decision.limit_fates().items():
+                if fate == "kept":
+                    found[tuple(reasons.get(name, ())) or fallback] += max(row.live.pods, 1)
+            held = self._count(row, decision).stay - count_limits(row.live, decision).stay
+            found["another admission policy",] += held
         return +found
+
+    def rising(self) -> Counter[tuple[str, ...]]:
+        """Those that are raised after the edits, by why they do not go."""
+        found = Counter[tuple[str, ...]]()
+        for row, decision in self.outcomes:
+            if self._count(row, decision).rising:
+                for ceiling in decision.raised.values():
+                    why = [each.reason.code for each in ceiling.obstacles if each.reason is not Reason.NEVER_REMOVED]
+                    found[tuple(why) or ("cpuLimit.action is raise",)] += max(row.live.pods, 1)
+        return found
 
     def _count(self, row: ScannedWorkload, decision: Decision) -> LimitCount:
         limits, objection = count_limits(row.live, decision), self.objections.get(str(row.preview.workload))
@@ -98,6 +116,24 @@ class NamespacePlan:
         return LimitCount(stay=limits.total) if is_held else limits
 
 
+@dataclass
+class ClusterPlan:
+    scan: ClusterScan
+    namespaces: list[NamespacePlan]
+    manifests: list[dict[str, Any]] = field(default_factory=list)
+    """The edited objects, for `kubectl apply`."""
+    unreserved_nodes: list[str] = field(default_factory=list)
+    """Those that keep no CPU for their kubelet."""
+
+    @property
+    def agents(self) -> list[Agent]:
+        """Those that could starve, and that have a node as far as is known."""
+        surroundings = self.scan.snapshot.surroundings
+        nodes = surroundings.fleet.nodes if surroundings.fleet else ()
+        return [each for each in surroundings.agents.value.all if not nodes or any(map(each.placement.allows, nodes))]
+
+
+_BY_LIMIT_RANGE = (Reason.LIMIT_RANGE, Reason.LIMIT_RANGE_TOTAL)
 _SETTINGS = {
     Reason.GUARANTEED: Setting(
         "cpuLimit",
@@ -131,24 +167,23 @@ class _Planner:
 
     def plan(self, name: str, rows: list[ScannedWorkload]) -> NamespacePlan:
         unedited = self._unedited(name, rows)
-        reasons = {each.reason for row in rows for each in _kept(row.preview.decision)}
-        if not reasons & {Reason.QUOTA, Reason.LIMIT_RANGE, Reason.LIMIT_RANGE_TOTAL}:
+        reasons = {each for row in rows for each in _holding(row.preview.decision)}
+        if not reasons & {Reason.QUOTA, *_BY_LIMIT_RANGE}:
             return unedited
-        plan = self._edited(name, rows, pod_minimum=False)
-        if any(each.reason is Reason.LIMIT_RANGE_TOTAL for _, decision in plan.outcomes for each in _kept(decision)):
-            plan = self._edited(name, rows, pod_minimum=True)
+        # A LimitRange that only bounds a raise is doing what the policy wants of it.
+        with_ranges = not reasons.isdisjoint(_BY_LIMIT_RANGE)
+        plan = self._edited(name, rows, with_ranges=with_ranges, pod_minimum=False)
+        if any(Reason.LIMIT_RANGE_TOTAL in _holding(decision) for _, decision in plan.outcomes):
+            plan = self._edited(name, rows, with_ranges=True, pod_minimum=True)
         # Nothing is loosened for no gain.
-        return (
-            plan
-            if plan.then.stay - plan.settings.total() < unedited.then.stay - unedited.settings.total()
-            else unedited
-        )
+        keeps_fewer = plan.then.stay - plan.settings.total() < unedited.then.stay - unedited.settings.total()
+        return plan if keeps_fewer or plan.then.going > unedited.then.going else unedited
 
     def _unedited(self, name: str, rows: list[ScannedWorkload]) -> NamespacePlan:
         outcomes = [(row, row.preview.decision) for row in rows]
         return self._with_settings(NamespacePlan(name, self._scan.snapshot.facts(name), [], outcomes))
 
-    def _edited(self, name: str, rows: list[ScannedWorkload], *, pod_minimum: bool) -> NamespacePlan:
+    def _edited(self, name: str, rows: list[ScannedWorkload], *, with_ranges: bool, pod_minimum: bool) -> NamespacePlan:
         scan, edits = self._scan, []
         unlimited_requests = sum(
             pods * each.unlimited_requests for row in rows for each, pods in row.live.running.items()
@@ -161,12 +196,14 @@ class _Planner:
                 edits.append(edit._replace(steps=steps))
             return from_builtins(manifest, type(each))
 
-        limit_ranges = [loosened("LimitRange", each) for each in scan.snapshot.objects(LimitRange, name)]
+        limit_ranges = [
+            loosened("LimitRange", each) if with_ranges else each for each in scan.snapshot.objects(LimitRange, name)
+        ]
         quotas = [loosened("ResourceQuota", each) for each in scan.snapshot.objects(Quota, name)]
         facts = replace(scan.snapshot.facts(name), limit_ranges=Fact(limit_ranges), quotas=Fact(telling_quotas(quotas)))
         outcomes = [
             (row, evaluate(row.preview.workload.pod, scan.policy, facts, scan.now))
-            if any(_kept(row.preview.decision))
+            if _holding(row.preview.decision)
             else (row, row.preview.decision)
             for row in rows
         ]
@@ -183,15 +220,19 @@ class _Planner:
 
     def _variant(self, settings: tuple[Setting, ...]) -> Policy:
         if settings not in self._variants:
-            document = self._scan.policy.document
             changes = [{each.rule: {each.key: [each.value] if each.is_list else each.value}} for each in settings]
-            overrides = [*document.overrides, *(Override(rules=each) for each in changes)]
-            self._variants[settings] = Policy(document.model_copy(update={"overrides": overrides}))
+            self._variants[settings] = self._scan.policy.with_rules(changes)
         return self._variants[settings]
 
 
 def _kept(decision: Decision) -> Iterator[Finding]:
     return (each for each in decision.remarks if (each.rule, each.outcome) == ("cpuLimit", "kept"))
+
+
+def _holding(decision: Decision) -> set[Reason]:
+    """All that keeps some limit from going."""
+    obstacles = {each.reason for ceiling in decision.raised.values() for each in ceiling.obstacles}
+    return obstacles | {each.reason for each in _kept(decision)}
 
 
 def _settings_for(pod: Pod, decision: Decision) -> Iterator[Setting]:

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from qosgate.engine.changes import ResourceChange
-from qosgate.engine.decision import Decision
+from qosgate.engine.changes import ResourceChange, is_limit_change
+from qosgate.engine.decision import Decision, LimitFate
 from qosgate.engine.evaluate import evaluate
-from qosgate.engine.facts import Facts, Snapshot
+from qosgate.engine.facts import NO_AGENTS, Facts, Snapshot
 from qosgate.engine.findings import Finding, finding
-from qosgate.engine.fleet import Proof
 from qosgate.engine.reasons import Reason
-from qosgate.kube.pod import CPU
+from qosgate.kube.pod import CPU, PodSpec
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Mode
 from qosgate.preview.census import LiveWorkload, Running
@@ -25,14 +24,30 @@ class LimitCount:
 
     gone: int = 0
     would_go: int = 0
+    raised: int = 0
+    would_rise: int = 0
     stay: int = 0
 
     def __add__(self, other: "LimitCount") -> "LimitCount":
-        return LimitCount(self.gone + other.gone, self.would_go + other.would_go, self.stay + other.stay)
+        return LimitCount(
+            self.gone + other.gone,
+            self.would_go + other.would_go,
+            self.raised + other.raised,
+            self.would_rise + other.would_rise,
+            self.stay + other.stay,
+        )
+
+    @property
+    def going(self) -> int:
+        return self.gone + self.would_go
+
+    @property
+    def rising(self) -> int:
+        return self.raised + self.would_rise
 
     @property
     def total(self) -> int:
-        return self.gone + self.would_go + self.stay
+        return self.going + self.rising + self.stay
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +89,9 @@ class ScannedWorkload:
     def blockers(self) -> set[str]:
         """What stands in the way of enforcing."""
         return {
-            each.reason.blocker or f"denials by {each.rule}"
+            each.blocker or f"denials by {each.rule}"
             for each in self.preview.findings
-            if each.reason.blocker or each.outcome == "denied"
+            if each.blocker or each.outcome == "denied"
         }
 
 
@@ -147,16 +162,19 @@ class ClusterScan:
     def _parts(self, live: LiveWorkload) -> list[LiveWorkload]:
         """The webhook judges a DaemonSet's pod by its own node, so they need not all fare alike."""
         fleet, facts = self.snapshot.surroundings.fleet, self.snapshot.facts(live.workload.namespace)
-        if fleet is None or not live.nodes:
+        if fleet is None or not fleet.nodes or not live.nodes:
             return [live]
-        by_proof: dict[Proof | None, LiveWorkload] = {}
+        agents = NO_AGENTS.value if facts.agents.value.are_too_many else facts.agents.value
+        by_kind: dict[object, LiveWorkload] = {}
         for running, nodes in live.nodes.items():
             for node in nodes:
-                if (proof := fleet.proof_of(node)) not in by_proof:
-                    by_proof[proof] = live.on_node(node, Counter())
-                by_proof[proof].running[running] += 1
+                there = PodSpec(node_name=node)
+                kind = fleet.proof_of(node), fleet.reach(there).smallest_cpu, fleet.agent_beside(there, agents)
+                if kind not in by_kind:
+                    by_kind[kind] = live.on_node(node, Counter())
+                by_kind[kind].running[running] += 1
         by_outcome: dict[tuple[Reason, ...], LiveWorkload] = {}
-        for part in by_proof.values():
+        for part in by_kind.values():
             findings = evaluate(part.workload.pod, self.policy, facts, self.now).findings
             if (alike := by_outcome.setdefault(tuple(each.reason for each in findings), part)) is not part:
                 alike.running += part.running
@@ -187,18 +205,39 @@ def by_workload(rows: Iterable[ScannedWorkload]) -> list[list[ScannedWorkload]]:
 
 
 def count_limits(live: LiveWorkload, decision: Decision) -> LimitCount:
-    staying = {block.name for block in decision.after if block.limits.get(CPU)}
-    going = {block.name for block in decision.before if block.limits.get(CPU)} - staying
+    fates, total = decision.limit_fates(), LimitCount()
     if not live.pods:
-        if decision.mode == "enforce":
-            return LimitCount(gone=len(going), stay=len(staying))
-        return LimitCount(would_go=len(going), stay=len(staying))
-    total = LimitCount()
+        changed = {each.block.name for each in decision.changes if is_limit_change(each)}
+        for name, fate in fates.items():
+            _count(total, fate, 1, is_done=decision.mode == "enforce" or name not in changed)
     for running, pods in live.running.items():
-        limited = {name for (name, *rest), _ in running.values if rest == ["limits", CPU]}
-        gone, would_go, stay = (going & running.names) - limited, going & limited, staying & running.names
-        total += LimitCount(pods * len(gone), pods * len(would_go), pods * len(stay))
+        values = dict(running.values)
+        for name, fate in fates.items():
+            if name in running.names:
+                is_done = (
+                    _is_raised(running, name, decision) if fate == "raised" else (name, "limits", CPU) not in values
+                )
+                _count(total, fate, pods, is_done=is_done)
     return total
+
+
+def _count(total: LimitCount, fate: LimitFate, number: int, *, is_done: bool) -> None:
+    match fate, is_done:
+        case "removed", True:
+            total.gone += number
+        case "removed", False:
+            total.would_go += number
+        case "raised", True:
+            total.raised += number
+        case "raised", False:
+            total.would_rise += number
+        case _:
+            total.stay += number
+
+
+def _is_raised(running: Running, name: str | None, decision: Decision) -> bool:
+    """From the same limit as the next pod's. How far depends on the nodes of its day."""
+    return name in decision.raised and (name, decision.raised[name].authors) in running.raised_from
 
 
 def _lacks_a_change(running: Running, decision: Decision) -> bool:
@@ -212,13 +251,19 @@ def _lacks_a_change(running: Running, decision: Decision) -> bool:
 
 
 def _differences(live: LiveWorkload, decision: Decision) -> Iterator[Finding]:
-    """Where running pods have another CPU limit than the next, and not merely because it would be removed."""
+    """Where running pods have another CPU limit than the next, and not merely because it would be changed."""
     others = Counter[tuple[int, str]]()
     for running, pods in live.running.items():
         values = dict(running.values)
         for index, (before, after) in enumerate(zip(decision.before, decision.after, strict=True)):
             limit = values.get((before.name, "limits", CPU))
-            if before.name in running.names and limit not in (before.limits.get(CPU), after.limits.get(CPU)):
+            is_expected = limit in (before.limits.get(CPU), after.limits.get(CPU))
+            # A pod that was raised where the next will lose its limit only lacks that change.
+            is_expected |= (
+                before.name,
+                before.limits.get(CPU),
+            ) in running.raised_from and before.limits != after.limits
+            if before.name in running.names and not is_expected and not _is_raised(running, before.name, decision):
                 others[index, f"a CPU limit of {limit}" if limit else "no CPU limit"] += pods
     for (index, now), pods in others.items():
         block = decision.before[index]

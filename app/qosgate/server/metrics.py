@@ -32,6 +32,8 @@ class Metrics(Collector):
             "qosgate_reviews", "Reviews answered.", ["endpoint", "result", "dry_run"], registry=registry
         )
         self._pods = Counter("qosgate_pods", "New pods judged.", ["mode", "qos_before", "qos_after"], registry=registry)
+        meaning = "CPU limits of new pods, by what becomes of them. Outside enforce mode, by what would."
+        self._limits = Counter("qosgate_cpu_limits", meaning, ["mode", "fate"], registry=registry)
         # Not a Counter, which can neither cap its series nor drop a deleted namespace's.
         self._findings: dict[tuple[str, ...], int] = {}
         meaning = "Findings on pods. Outside enforce mode, what enforcing would do."
@@ -59,6 +61,8 @@ class Metrics(Collector):
         mode, namespace = decision.mode, namespace[:63]
         if is_new_pod:
             self._pods.labels(mode, decision.qos_before, decision.qos_after).inc()
+            for fate in decision.limit_fates().values():
+                self._limits.labels(mode, fate).inc()
         for finding in decision.findings:
             key = (finding.rule, finding.outcome, finding.reason.code, mode, namespace)
             if len(self._findings) >= _MOST_FINDING_SERIES and key not in self._findings:

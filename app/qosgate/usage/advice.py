@@ -89,7 +89,7 @@ def _why_none(declared: Declared, runs: Collection[Run], measured: Measured, sit
         metric = THROTTLED_METRIC if any(run.periods for run in runs) else PERIODS_METRIC
         return f"Prometheus has no {metric} for it, so its limit may be holding its usage down. Scrape that metric."
     if declared.cpu_limit and measured.severity != "low" and situation.calm_since is None:
-        what = "Clear what keeps the limit, or raise it" if situation.keeps_limit else "Remove the limit"
+        what = "Clear what keeps the limit, or raise it" if situation.keeps_limit else "Remove or raise the limit"
         what = "Raise its request and limit together" if situation.is_guaranteed else what
         return f"The limit holds its usage down. {what}, then measure again."
     if situation.is_guaranteed:

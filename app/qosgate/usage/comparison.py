@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from qosgate.usage.history import Run
@@ -40,6 +40,20 @@ class Comparison:
     at: datetime
     before: Stage
     after: Stage
+    was_raised: bool = False
+    """Whether `at` is when its limit was raised."""
+
+    @property
+    def is_relief(self) -> bool:
+        """Whether `at` is when its own limit went or was raised."""
+        return self.was_raised or (self.before.has_limit and not self.after.has_limit)
+
+    @property
+    def is_better(self) -> bool:
+        if self.before.severity not in ("moderate", "severe"):
+            return False
+        ratio = self.after.throttle_ratio
+        return not self.after.has_limit or (ratio is not None and _CLEARLY * ratio < (self.before.throttle_ratio or 0))
 
     def worse(self) -> Iterator[str]:
         before, after = self.before, self.after
@@ -72,6 +86,15 @@ def around_own_limit(runs: Collection[Run], point: int, window: Window) -> Compa
         return bool(run.periods) and at <= run.limited_until
 
     return _split(runs, point, window, was_limited, (throttle_ratio(runs), None), (True, False))
+
+
+def around_raise(runs: Collection[Run], authors: float, window: Window) -> Comparison | None:
+    """None unless the history shows it with its author's limit, and for some time since without."""
+    # The kernel's quota is rounded up to a hundredth of a core.
+    point = max((last for run in runs for cores, last in run.limits.items() if cores < authors + 0.01), default=None)
+    if point is None or not any(at - window.stride >= point for run in runs for at, _ in run.throttling):
+        return None
+    return replace(around_moment(runs, point, window, has_limit=True), was_raised=True)
 
 
 def around_moment(runs: Collection[Run], point: int, window: Window, *, has_limit: bool) -> Comparison:
@@ -117,7 +140,7 @@ def _split(
             (True, False), (point - first + 1, window.points - 1 - point), ratios, limits, strict=True
         )
     ]
-    return Comparison(window.time_of(point), *stages)
+    return Comparison(window.time_of(point), stages[0], stages[1])
 
 
 def _first_point(runs: Collection[Run]) -> int:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from qosgate.engine.changes import Ceiling
+from qosgate.engine.decision import LimitFate
 from qosgate.engine.findings import Finding
 from qosgate.engine.quota_file import mounted_file
 from qosgate.engine.reasons import Reason
@@ -14,7 +16,7 @@ from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.kube.running import RunningPod
 from qosgate.preview.workload import Preview
 from qosgate.usage.advice import Recommendation, Situation, calm_since, hint_about_minimum, recommend, warnings_about
-from qosgate.usage.comparison import Comparison, around_own_limit, moment_freed, unmeasured, whole_stage
+from qosgate.usage.comparison import Comparison, around_own_limit, around_raise, moment_freed, unmeasured, whole_stage
 from qosgate.usage.history import History, Run
 from qosgate.usage.sizing import Declared, Measured, Severity, Sizing, measure, severity_of
 
@@ -30,7 +32,11 @@ class ContainerUsage:
     before: Measured | None
     """In the window that is compared to."""
     recommended: Recommendation
+    fate: LimitFate | None
+    """None with no limit."""
+    is_raised: bool
     limit_fate: str
+    """Both in words."""
     why_kept: list[str]
     """Each a sentence with its remedy."""
     warnings: list[str]
@@ -102,7 +108,11 @@ def containers_of(
         declared = Declared(*(value / UNIT if value else None for value in values))
         measured = measure(runs, step, oom_killed=block.name in killed)
         findings = _findings_about_limit(preview, block)
-        keeps_limit = bool(limit) and not any(each.outcome == "changed" for each in findings)
+        owner = block.name if block.limits.get(CPU) else None
+        fate, ceiling = decision.limit_fates().get(owner) if limit else None, decision.raised.get(owner)
+        # Once the limit in force is the raised one.
+        authors = ceiling.authors / UNIT if ceiling and limit and limit > ceiling.authors else None
+        keeps_limit = fate == "kept" or authors is not None
         without_limit = "no limit" if measured.throttle_ratio is None else "limit removed"
         warnings, recommended = warnings_about(None if is_sized_as_a_whole else declared, measured), Recommendation()
         if history:
@@ -128,18 +138,24 @@ def containers_of(
             measured,
             measure(earlier.of(*key).values(), earlier.window.step) if earlier else None,
             recommended,
-            _limit_fate(preview, findings) if limit else without_limit,
-            _why_kept(preview, findings) if keeps_limit else [],
+            fate,
+            authors is not None,
+            _limit_fate(preview, fate, findings, is_done=authors is not None) if fate else without_limit,
+            _why_raised(ceiling, is_done=authors is not None) if ceiling else _why_kept(preview, fate, findings),
             warnings,
             by_pod,
             None
             if is_incomplete
-            else _comparison([(each, each.of(*key)) for each in histories], has_limit=bool(limit)),
+            else _comparison([(each, each.of(*key)) for each in histories], authors, has_limit=bool(limit)),
         )
 
 
-def _comparison(found: Sequence[tuple[History, Mapping[str, Run]]], *, has_limit: bool) -> Comparison | None:
+def _comparison(
+    found: Sequence[tuple[History, Mapping[str, Run]]], raised_from: float | None, *, has_limit: bool
+) -> Comparison | None:
     match found:
+        case [(history, runs)] if raised_from:
+            return around_raise(runs.values(), raised_from, history.window)
         case [(history, runs)] if not has_limit and (point := moment_freed(runs.values())) is not None:
             return around_own_limit(runs.values(), point, history.window)
         case [(history, runs), (earlier, old_runs)] if runs or old_runs:
@@ -188,16 +204,23 @@ def _findings_about_limit(preview: Preview, block: Block) -> list[Finding]:
     ]
 
 
-def _limit_fate(preview: Preview, findings: Sequence[Finding]) -> str:
-    if any(each.outcome == "changed" for each in findings):
-        return "would be removed"
+def _limit_fate(preview: Preview, fate: LimitFate, findings: Sequence[Finding], *, is_done: bool) -> str:
+    if fate != "kept":
+        return "limit raised" if is_done else f"would be {fate}"
     if not findings:
         return f"kept: cpuLimit.action is {preview.decision.policy.rules.cpu_limit.action}"
     outcome = "denied" if findings[0].outcome == "denied" else "kept"
     return f"{outcome}: {', '.join(dict.fromkeys(each.reason.code for each in findings))}"
 
 
-def _why_kept(preview: Preview, findings: Sequence[Finding]) -> list[str]:
+def _why_raised(ceiling: Ceiling, *, is_done: bool) -> list[str]:
+    what = f"Its limit is raised from {ceiling.authors}" if is_done else "Its limit would be raised"
+    return [f"{what}, and not removed: {each.wording}. {each.remedy}." for each in ceiling.obstacles] or [f"{what}."]
+
+
+def _why_kept(preview: Preview, fate: LimitFate | None, findings: Sequence[Finding]) -> list[str]:
+    if fate != "kept":
+        return []
     if not findings:
         action = preview.decision.policy.rules.cpu_limit.action
         return [f'It keeps its limit, since rules.cpuLimit.action is "{action}". To remove it, set that to "remove".']

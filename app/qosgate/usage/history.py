@@ -30,6 +30,8 @@ class Run:
     periods_now: float | None = None
     limited_until: int = 0
     """The last point at which it may have had a limit. A StatefulSet's pod keeps its name when it loses one."""
+    limits: Mapping[float, int] = field(default_factory=dict)
+    """The last point at which it had each CPU limit, in cores. Only fetched where a limit has been raised."""
     throttling: Sequence[tuple[int, float]] = ()
     """The share of throttled periods in each of the window's strides, by the point at which that ends."""
     restarts: Sequence[int] | None = None

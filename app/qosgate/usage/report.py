@@ -15,7 +15,7 @@ from qosgate.preview.scan import ClusterScan, ScannedWorkload, by_workload
 from qosgate.preview.workload import GRAVEST_FIRST, Preview, gravest, preview
 from qosgate.usage.autoscaling import Outlook, outlook
 from qosgate.usage.capacity import Capacity, capacity
-from qosgate.usage.comparison import around_moment, moment_freed
+from qosgate.usage.comparison import around_moment
 from qosgate.usage.containers import ContainerUsage, WorkloadUsage, containers_of
 from qosgate.usage.history import History
 from qosgate.usage.sizing import Sizing
@@ -153,8 +153,8 @@ def _compare_neighbours(usages: Sequence[WorkloadUsage], window: Window) -> None
     moments = defaultdict(list)
     for usage in usages:
         for each in usage.containers:
-            if each.comparison and (point := moment_freed(each.runs.values())) is not None:
-                moments[usage.preview.workload.namespace].append(point)
+            if each.comparison:
+                moments[usage.preview.workload.namespace].append(window.point_of(each.comparison.at))
     for usage in usages:
         points = moments.get(usage.preview.workload.namespace)
         for each in usage.containers:

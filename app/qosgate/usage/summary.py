@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from qosgate.preview.plan import plan_namespaces
-from qosgate.usage.comparison import Stage, whole_stage
+from qosgate.usage.comparison import Comparison, Stage, whole_stage
 from qosgate.usage.history import History
 from qosgate.usage.report import Report, Row
 from qosgate.usage.sizing import severity_of
@@ -44,6 +44,8 @@ class Summary:
     """None where no limited container has data."""
     suffering: list[Row]
     freed_by_policy: int
+    raised_by_policy: int
+    """Be it already, or once the policy is enforced."""
     freed_by_plan: int
     """With the policy's, once `plan`'s edits are made."""
     severe_freed_by_plan: int
@@ -73,7 +75,8 @@ def summarise(report: Report, rows: Sequence[Row]) -> Summary:
         len(limited),
         len(severe) if has_data or rollout else None,
         [row for row in limited if row.container.severity_now in ("moderate", "severe")],
-        sum(not row.container.why_kept for row in limited),
+        sum(row.container.fate == "removed" for row in limited),
+        sum(row.container.fate == "raised" for row in limited),
         count_freed(limited),
         count_freed(severe),
         sum(row.container.recommended.cpu is None for row in rows),
@@ -83,11 +86,7 @@ def summarise(report: Report, rows: Sequence[Row]) -> Summary:
 
 def _rollout(history: History, rows: Sequence[Row]) -> RolloutSummary | None:
     compared = [(row, each) for row in rows if (each := row.container.comparison)]
-    moments = [
-        each.at
-        for row, each in compared
-        if row.container.before or (each.before.has_limit and not each.after.has_limit)
-    ]
+    moments = [each.at for row, each in compared if row.container.before or each.is_relief]
     if not moments:
         return None
     # A namespace that has not gone yet counts the same on both sides.
@@ -109,8 +108,17 @@ def _rollout(history: History, rows: Sequence[Row]) -> RolloutSummary | None:
         if any(each.restarts is not None for each in sides[1])
         else None,
         shift(lambda stage: stage.per_day(stage.oom_kills)),
-        [row for row, each in compared if each.before.severity in ("moderate", "severe") and not each.after.has_limit],
+        [row for row, each in compared if each.is_better and _was_relieved(row, each)],
         [(row, " ".join(each.worse())) for row, each in compared if any(each.worse())],
+    )
+
+
+def _was_relieved(row: Row, comparison: Comparison) -> bool:
+    """Under --compare-to, the user has said when a raised limit was raised."""
+    return (
+        comparison.was_raised
+        or not comparison.after.has_limit
+        or (row.container.is_raised and row.container.before is not None)
     )
 
 

@@ -42,6 +42,9 @@ class Window:
     def time_of(self, point: int) -> datetime:
         return self.first_point + timedelta(seconds=point * self.step)
 
+    def point_of(self, time: datetime) -> int:
+        return round((time - self.first_point).total_seconds() / self.step)
+
     def __str__(self) -> str:
         return f"{self.start:%Y-%m-%d %H:%M} to {self.end:%Y-%m-%d %H:%M} UTC"
 

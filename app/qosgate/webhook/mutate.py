@@ -8,7 +8,7 @@ from qosgate.engine.reasons import Reason
 from qosgate.engine.resize import restoring_changes
 from qosgate.engine.stage import Stage
 from qosgate.patching.dry_run_mark import TRIAL_ANNOTATION, trial_edits
-from qosgate.patching.edits import pod_edits
+from qosgate.patching.edits import resource_edits
 from qosgate.patching.patch import creation_patch, json_patch
 from qosgate.patching.record import read_record
 from qosgate.webhook.answer import patched, warnings
@@ -38,16 +38,16 @@ def mutate_pod(review: Review, context: Context) -> Result:
 def _patch_resize(review: Review, context: Context, decision: Decision) -> Result:
     """The API server drops a change of annotations here, so the validating call cannot tell of this patch."""
     enforced = decision.mode == "enforce"
-    changes = list(decision.changes if enforced else ())
-    if record := read_record(review.old_pod):
-        changes += restoring_changes(review.old_pod, decision, record.cpu_limits(), context.facts, context.now)
+    changes = [each for each in decision.changes if enforced and isinstance(each, ResourceChange)]
+    removed = record.cpu_limits() if (record := read_record(review.old_pod)) else {}
+    changes += restoring_changes(review.old_pod, decision, removed, context.facts, context.now)
     if not changes:
         return allow(review, context)
-    answer = patched(review.request.uid, json_patch(pod_edits(review.pod, changes)))
+    answer = patched(review.request.uid, json_patch(resource_edits(changes)))
     outgrown = [each for each in decision.remarks if each.reason is Reason.OUTGROWN]
     answer.warnings = warnings([*describe(changes), *outgrown], enforced=True)
     # A LimitRange's default comes back for each reinvocation, and would be counted each time.
-    asked_for = tuple(each for each in changes if isinstance(each, ResourceChange) and not each.limit_range)
+    asked_for = tuple(each for each in changes if not each.limit_range)
     if (enforced and decision.denials) or not asked_for:
         return Result(answer)
     return Result(answer, LoggedDecision.of(replace(decision, changes=asked_for, remarks=(), check=tuple)))

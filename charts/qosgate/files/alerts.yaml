@@ -42,7 +42,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: qosgate cannot watch {{ $labels.resource }}.
-          description: Its log says why. Without namespaces, quotas, LimitRanges, Events or nodes, it keeps every CPU limit.
+          description: Its log says why. Without namespaces, quotas, LimitRanges, Events or nodes, it keeps every CPU limit. Without DaemonSets, it raises those that it would remove.
       - alert: QosgateBackedOff
         expr: >-
           max by (namespace) (qosgate_refusals) > 0

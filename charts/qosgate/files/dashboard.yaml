@@ -15,15 +15,15 @@ panels:
       - refId: A
         expr: sum by (qos_before, qos_after) (rate(qosgate_pods_total[$__rate_interval])) * 60
         legendFormat: "{{qos_before}} to {{qos_after}}"
-  - title: CPU limits removed per minute
+  - title: CPU limits removed, raised and kept per minute
     type: timeseries
     datasource: *prometheus
     gridPos: {x: 12, "y": 0, w: 12, h: 8}
     fieldConfig: {defaults: {unit: short}}
     targets:
       - refId: A
-        expr: sum by (mode) (rate(qosgate_findings_total{reason="removed"}[$__rate_interval])) * 60
-        legendFormat: "{{mode}}"
+        expr: sum by (fate, mode) (rate(qosgate_cpu_limits_total[$__rate_interval])) * 60
+        legendFormat: "{{fate}} ({{mode}})"
   - title: Why limits are kept, per minute
     type: timeseries
     datasource: *prometheus

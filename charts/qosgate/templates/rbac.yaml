@@ -18,6 +18,9 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
   {{- if include "qosgate.isOn" .Values.probeNodes }}
   - apiGroups: [""]
     resources: [nodes]

@@ -12,7 +12,7 @@ from qosgate.engine.reasons import Reason
 from qosgate.formats.text import quoted
 from qosgate.output.terminal import command_line
 from qosgate.patching.record import is_patched
-from qosgate.preview.scan import ClusterScan, ScannedWorkload, by_workload
+from qosgate.preview.scan import ClusterScan, LimitCount, ScannedWorkload, by_workload
 
 _OPT_OUT_REASON = "It failed without its limit in qosgate rollout."
 
@@ -64,11 +64,10 @@ async def start(rollout: NamespaceRollout) -> bool:
         options = rollout.inputs.policy_options + rollout.inputs.cluster_options(rollout.client)
         conduct.show(command_line("qosgate", "rollout", "start", "-n", state.name, *options))
         return False
-    limits = (await rollout.scan_under("enforce")).namespaces.get(state.name)
-    gone, total = (limits.limits.gone, limits.limits.total) if limits else (0, 0)
-    conduct.say(
-        f"Namespace {state.name} is enforced, and {gone:,} of its {total:,} CPU limits are gone. Commit its label."
-    )
+    limits = sum((row.limits for row in (await rollout.scan_under("enforce")).rows), LimitCount())
+    raised = f" and {limits.raised:,} raised" if limits.raised else ""
+    outcome = f"{limits.gone:,} of its {limits.total:,} CPU limits are gone{raised}"
+    conduct.say(f"Namespace {state.name} is enforced, and {outcome}. Commit its label.")
     return True
 
 

@@ -1,4 +1,4 @@
-"""A CPU limit freezes a container many times a second, even on an idle node. Remove, forbid or require it."""
+"""A CPU limit freezes a container many times a second, even on an idle node. Remove, raise, forbid or require it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +15,11 @@ from qosgate.policy.schema import Rules
 def propose(rules: Rules, blocks: Sequence[Block]) -> Iterator[Proposal]:
     if rules.cpu_limit.action == "remove":
         yield Proposal("action", "limits", CPU, {block.name: None for block in blocks if block.limits.get(CPU)})
+    elif rules.cpu_limit.action == "raise":
+        above = rules.cpu_limit.ceiling.above
+        yield Proposal(
+            "action", "limits", CPU, {each.name: above(old) for each in blocks if (old := each.limits.get(CPU))}
+        )
 
 
 def check(rules: Rules, blocks: Sequence[Block], facts: Facts) -> Iterator[Violation]:

@@ -22,6 +22,7 @@ _PODS_PER_QUERY = 100
 # A query names its pods up to four times, and VictoriaMetrics takes 16 KiB.
 _CHARACTERS_OF_NAMES = 3400
 _OOM_EVENTS = "container_oom_events_total"
+_LIMITS = "kube_pod_container_resource_limits"
 _RESTARTS = "kube_pod_container_status_restarts_total"
 _LAST_REASON = "kube_pod_container_status_last_terminated_reason"
 _REASON = "kube_pod_container_status_terminated_reason"  # All that a pod which is never restarted has.
@@ -36,6 +37,7 @@ class NamespacePods(NamedTuple):
     workloads: Collection[WorkloadKey]
     running: Mapping[str, WorkloadKey]
     """By the pod's name."""
+    raised: Collection[WorkloadKey] = ()
 
 
 async def fetch_history(
@@ -45,7 +47,7 @@ async def fetch_history(
     progress: Callable[[int, int | None], None],
 ) -> History:
     history, done = History(window), 0
-    fetches = [_NamespaceFetch(prometheus, history, name, residents) for name, residents in namespaces.items()]
+    fetches = [_NamespaceFetch(prometheus, history, name, pods_there) for name, pods_there in namespaces.items()]
 
     async def for_each(step: Callable[[_NamespaceFetch], Awaitable[None]]) -> None:
         async def work() -> None:
@@ -62,7 +64,7 @@ async def fetch_history(
     running = {pod for each in namespaces.values() for pod in each.running}
     if problem := mixed_clusters([series for each in fetches for series in each.surveyed], running):
         history.problems.append(problem)
-        history.incomplete = {(name, each) for name, residents in namespaces.items() for each in residents.workloads}
+        history.incomplete = {(name, each) for name, pods_there in namespaces.items() for each in pods_there.workloads}
     else:
         await for_each(_NamespaceFetch.fetch)
     history.problems.sort()
@@ -70,9 +72,9 @@ async def fetch_history(
 
 
 class _NamespaceFetch:
-    def __init__(self, prometheus: Prometheus, history: History, namespace: str, residents: NamespacePods) -> None:
+    def __init__(self, prometheus: Prometheus, history: History, namespace: str, pods_there: NamespacePods) -> None:
         self._prometheus, self._history, self._window = prometheus, history, history.window
-        self._namespace, self._residents = namespace, residents
+        self._namespace, self._pods = namespace, pods_there
         self._span = f"[{history.window.seconds}s]"
         self._owners: dict[str, WorkloadKey] = {}
         self._first_point = history.window.points
@@ -88,21 +90,23 @@ class _NamespaceFetch:
             owner_series = {
                 metric: await self._state(metric, f"max_over_time(%s{self._span})", label, "owner_kind", "owner_name")
                 for metric, label in OWNER_METRICS.items()
-                if names - self._residents.running.keys()
+                if names - self._pods.running.keys()
             }
         except QueryError as error:
-            self._give_up(self._residents.workloads, error)
+            self._give_up(self._pods.workloads, error)
             return
-        ownership = Ownership(self._residents.running, owner_series, self._residents.workloads)
+        ownership = Ownership(self._pods.running, owner_series, self._pods.workloads)
         self._owners = {name: owner for name in sorted(names) if (owner := ownership.of(name))}
 
     async def fetch(self) -> None:
         for pods in _batches(self._owners):
             await self._in_halves_if_need_be(self._fetch_usage, pods)
+        for pods in _batches(pod for pod, owner in self._owners.items() if owner in self._pods.raised):
+            await self._in_halves_if_need_be(self._fetch_limits, pods)
         try:
             troubled = await self._find_troubled() if self._owners else []
         except QueryError as error:
-            self._give_up(self._residents.workloads, error)
+            self._give_up(self._pods.workloads, error)
             return
         for pods in _batches(troubled):
             await self._in_halves_if_need_be(self._fetch_troubles, pods)
@@ -155,6 +159,16 @@ class _NamespaceFetch:
             last_seen = f"max_over_time(timestamp({self._cadvisor(PERIODS_METRIC, freed)})[{window.seconds}s:{step}s])"
             for each in await self._prometheus.instant(f"max by (pod, container) ({last_seen})", window.end):
                 self._run_of(each).limited_until = math.ceil((each.value[1] - window.first_point.timestamp()) / step)
+
+    async def _fetch_limits(self, pods: list[str]) -> None:
+        """Many stores drop cAdvisor's, and not all have kube-state-metrics."""
+        quota, period = (self._cadvisor(f"container_spec_cpu_{each}", pods) for each in ("quota", "period"))
+        declared = self._state_query(_LIMITS, "%s", ("pod", "container"), 'resource="cpu"', pods)
+        for each in await self._over_time(declared) or await self._over_time(
+            f"min by (pod, container) ({quota} / {period})"
+        ):
+            if run := self._known_run(each):
+                run.limits = {cores: point for point, cores in self._by_point(each)}
 
     async def _find_troubled(self) -> list[str]:
         """The few pods in which a container has restarted or been killed."""
