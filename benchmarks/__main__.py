@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, creates, memory, payoff, report, reviews, soak
+from benchmarks import commands, creates, memory, payoff, report, reviews, soak, top
 
 BENCHMARKS = {
     "payoff": payoff.run,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "memory": memory.run,
     "commands": commands.run,
     "overlays": commands.overlays,
+    "top": top.run,
     "report": report.run,
     "soak": soak.run,
 }

@@ -64,7 +64,8 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 def measure(*arguments: object) -> tuple[Any, float, float]:
     """The command's JSON, its seconds and its peak MiB."""
-    command = [sys.executable, "-c", _MEASURE, QOSGATE, *arguments, "--output=json", "--fail-on=never"]
+    command = [sys.executable, "-c", _MEASURE, QOSGATE, *arguments, "--output=json"]
+    command += [] if arguments[0] == "top" else ["--fail-on=never"]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)

@@ -12,7 +12,8 @@ from testbed.node import runtimes, vm
 from testbed.processes import eventually
 from testbed.programs import CACHE
 from testbed.webhook import QOSGATE
-from tests.builders import CFS_QUOTA, CPU_MAX, PRIVILEGED, container, cpu_max, patched, pod, shown
+from tests.builders import CFS_QUOTA, CPU_MAX, PRIVILEGED, cpu_max, patched, pod, shown
+from tests.node.kernel import box, check_top_against_the_kernel
 
 RUNTIMES = os.environ.get("QOSGATE_TEST_RUNTIMES", "go-1.26").split()
 ON_V2 = {"nodeSelector": {"kubernetes.io/hostname": vm.NAME}}
@@ -25,10 +26,6 @@ JAVA_LOAD = """class Main { public static void main(String[] arguments) {
   System.out.println(Runtime.getRuntime().availableProcessors() + " " + system.getProcessCpuLoad());
 }}
 """
-
-
-def box(name, script, cpu="250m/1500m", **fields):
-    return container(name, cpu, "64Mi/1Gi", image="localhost/box:test", command=["sh", "-c", script], **fields)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -128,6 +125,9 @@ class TestOnCgroupV2:
         assert (cpus, load > 0, quotas) == (1, True, {"200000 100000"})
         # What a JVM with no sign loses.
         assert measure(**{"qosgate.io/runtime": "cgroup"}) == (1, -1, set())
+
+    def test_top_agrees_with_the_kernel(self, node):
+        check_top_against_the_kernel(node, "top-v2", **ON_V2)
 
     def test_every_kind_of_container_starts(self, run_pod):
         read = f"cat {CPU_MAX}"

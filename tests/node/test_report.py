@@ -1,4 +1,4 @@
-"""`qosgate report` on live cAdvisor data."""
+"""`qosgate top` and `qosgate report` on live cAdvisor data."""
 
 import json
 import os
@@ -9,6 +9,11 @@ from testbed.processes import eventually
 from testbed.prometheus import Prometheus, api_server_job
 from testbed.webhook import QOSGATE
 from tests.builders import workload
+from tests.node.kernel import check_top_against_the_kernel
+
+
+def test_top_agrees_with_the_kernel_with_nothing_installed(node):
+    check_top_against_the_kernel(node, "top-v1")
 
 
 def check_that_it_is_found(node, prometheus):
@@ -31,7 +36,22 @@ def check_that_it_is_found(node, prometheus):
         30,
     )
     assert found["usage"][0]["comparison"]["before"]["throttleRatio"] > 0.1
+    check_that_top_falls_back_on_it(node)
     node.kubectl("delete -n monitoring deployment/api")
+
+
+def check_that_top_falls_back_on_it(node):
+    node.kubectl("create clusterrole no-nodes-proxy --verb=get --resource=services/proxy")
+    for role in ("view", "no-nodes-proxy"):
+        node.kubectl(f"create clusterrolebinding tenant-{role} --clusterrole={role} --user=tenant")
+
+    def measured():
+        result = json.loads(node.run(QOSGATE, "top", "-nmonitoring", "--as=tenant", "-ojson"))
+        return result["containers"][0]["throttled"] and result
+
+    result = eventually(measured, 90, pause=3)
+    [found] = result["containers"]
+    assert (result["source"], found["severity"], found["throttledSinceStart"] > 0.1) == ("prometheus", "severe", True)
 
 
 def test_the_report_names_the_throttled_pod_and_shows_it_freed(node, rollout_values, tmp_path):
@@ -56,7 +76,7 @@ def test_the_report_names_the_throttled_pod_and_shows_it_freed(node, rollout_val
     with Prometheus(tmp_path, [job | {"scrape_interval": "3s", "scrape_timeout": "3s"}], host="0.0.0.0") as prometheus:
         limited = eventually(lambda: (found := usage()).get("throttleRatio") and found, 120)
         assert (limited["name"], limited["severity"], limited["limitFate"]) == ("api", "severe", "would be removed")
-        assert limited["advice"] == "The limit holds its usage down. Remove the limit, then measure again."
+        assert limited["advice"] == "The limit holds its usage down. Remove or raise the limit, then measure again."
 
         node.kubectl("label namespace shop qosgate.io/mode=enforce")
         eventually(lambda: node.admit("shop") == "patched", 60)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qosgate.cli import certs, check, explain, fix, plan, policy, report, rollout, scan, serve
+from qosgate.cli import certs, check, explain, fix, plan, policy, report, rollout, scan, serve, top
 from qosgate.cli.terminal import printing_errors
 
 app = typer.Typer(
@@ -14,8 +14,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check.check, fix.fix, explain.explain, scan.scan, plan.plan, report.report, serve.serve, certs.certs):
+for command in (top.top, scan.scan, plan.plan, report.report, check.check, fix.fix, explain.explain):
     app.command()(printing_errors(command))
+app.command()(printing_errors(serve.serve))
+app.command()(printing_errors(certs.certs))
 app.add_typer(rollout.app, name="rollout")
 app.add_typer(policy.app, name="policy")
 

@@ -34,6 +34,8 @@ Fetch = Annotated[bool, typer.Option("--fetch", help="Let Kustomize fetch remote
 KustomizeOptions = Annotated[
     list[str] | None, typer.Option("--kustomize-option", metavar="FLAG", help="Such as --enable-helm. Repeatable.")
 ]
+Seconds = Annotated[int, typer.Option("--seconds", min=1, max=3600, help="Between the two readings of a kubelet.")]
+SECONDS = 30  # The longest that cAdvisor takes to refresh a container's counters.
 TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
 
 
@@ -46,17 +48,34 @@ def _access(
     return Access(kubeconfig, context, as_user, tuple(as_groups or ()))
 
 
-def with_access(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command those four options in place of its first parameter, since Typer has no groups of options."""
-    shared, own = inspect.signature(_access).parameters, inspect.signature(command).parameters
+def option_group(build: Callable[..., object]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the options of `build` in place of its first parameter, since Typer has no groups of options."""
+    shared = inspect.signature(build).parameters
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        command(_access(**{name: given.pop(name) for name in shared}), **given)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        first, *own = inspect.signature(command).parameters.values()
 
-    run.__signature__ = inspect.Signature([*list(own.values())[1:], *shared.values()])  # type: ignore[attr-defined]
-    run.__annotations__ = command.__annotations__ | _access.__annotations__
-    return run
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            given[first.name] = build(**{name: given.pop(name) for name in shared})
+            command(**given)
+
+        run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in (*own, *shared.values())}
+        return run
+
+    return decorate
+
+
+with_access = option_group(_access)
+
+
+def same_scope(
+    namespace: str | None, all_namespaces: bool, policy: Path | None, policy_configmap: str | None
+) -> list[str]:
+    """With these, a printed command judges the same namespaces by the same policy."""
+    given = {"--namespace": namespace, "--policy": policy, "--policy-configmap": policy_configmap}
+    return [*(["-A"] if all_namespaces else []), *(f"{name}={value}" for name, value in given.items() if value)]
 
 
 def inputs(policy: Path | None, policy_configmap: str | None, namespace: str | None, access: Access) -> "Inputs":

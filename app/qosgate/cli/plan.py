@@ -1,16 +1,22 @@
 """qosgate plan"""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from qosgate.cli import options
+from qosgate.cli.prometheus import with_prometheus
 from qosgate.cli.terminal import note, print_bytes, print_json, print_lines, terminal_width
 from qosgate.client.access import Access
 
+if TYPE_CHECKING:
+    from qosgate.usage.sources.prometheus import Endpoint
+
 
 @options.with_access
+@with_prometheus
 def plan(
+    endpoint: "Endpoint | None",
     access: Access,
     namespace: options.OneNamespace = None,
     all_namespaces: options.AllNamespaces = False,
@@ -27,7 +33,7 @@ def plan(
     from qosgate.output.terminal import Page
 
     inputs = options.inputs(policy, policy_configmap, namespace, access)
-    result = plan(inputs, all_namespaces=all_namespaces)
+    result = plan(inputs, endpoint, all_namespaces=all_namespaces, measures=output != "yaml")
     if output == "json":
         print_json(plan_json(result))
     elif output == "yaml":
@@ -35,7 +41,5 @@ def plan(
         if not result.manifests:
             note("There is nothing to edit.")
     else:
-        given = {"--namespace": namespace, "--policy": policy, "--policy-configmap": policy_configmap}
-        same = ["-A"] if all_namespaces else []
-        same += [f"{name}={value}" for name, value in given.items() if value]
+        same = options.same_scope(namespace, all_namespaces, policy, policy_configmap)
         print_lines(plan_text(result, same, Page(terminal_width())))

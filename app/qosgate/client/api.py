@@ -42,6 +42,8 @@ class Collection:
     name: str = ""
     label_selector: str = ""
     field_selector: str = ""
+    subresource: str = ""
+    """With any path below it."""
 
     @property
     def path(self) -> str:
@@ -60,7 +62,8 @@ class Collection:
 
     def __str__(self) -> str:
         group = self.api_version.rpartition("/")[0]
-        parts = [self.resource, f".{group}" if group else "", f' "{self.name}"' if self.name else ""]
+        resource = "/".join(filter(None, [self.resource, self.subresource.partition("/")[0]]))
+        parts = [resource, f".{group}" if group else "", f' "{self.name}"' if self.name else ""]
         return "".join(parts) + (f" in namespace {self.namespace}" if self.namespace else "")
 
 
@@ -104,7 +107,7 @@ class Client:
         if verb in ("list", "watch"):
             query = {**target.query, **query}
         elif verb != "create":
-            path += f"/{quote(target.name, safe='')}"
+            path += f"/{quote(target.name, safe='')}/{target.subresource}".removesuffix("/")
         with _explaining(f"{verb} {target}"):
             send = partial(self._send, _METHODS.get(verb, "GET"), path, query, silence, body)
             # A watch's own loop waits out a 429, and has to know of it meanwhile.

@@ -1,23 +1,29 @@
 """Works out what would free a cluster's limits. It changes nothing."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from qosgate.client.api import Client, Collection
 from qosgate.client.errors import ClusterError
-from qosgate.cluster.nodes import NODES
-from qosgate.cluster.readers import read_if_allowed
 from qosgate.commands.inputs import Inputs
 from qosgate.commands.scan import choose_namespace, take_census, try_patches
+from qosgate.commands.usage_sources import nodes_of, present_usage
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
 from qosgate.kube.node import Node
 from qosgate.kube.pod import LAST_APPLIED_ANNOTATION
+from qosgate.output.coverage import gaps
 from qosgate.policy.matching import Policy
 from qosgate.preview.plan import ClusterPlan, ObjectEdit, plan_namespaces
+from qosgate.preview.relief import Throttling
 from qosgate.preview.scan import ScannedWorkload
+from qosgate.usage.loads import loads_of
+from qosgate.usage.pods import Pods
+from qosgate.usage.sources import UnreachableError
+from qosgate.usage.sources.prometheus import Endpoint
 
 # To anything but a client-side apply, null is a quota of 0. This key is no valid name, so that the object is refused.
 _GUARD = "null is only for kubectl apply. Anywhere else, leave out both null keys"
@@ -29,15 +35,19 @@ _RAISE_RULES: list[dict[str, Any]] = [
 ]
 
 
-def plan(inputs: Inputs, *, all_namespaces: bool = False) -> ClusterPlan:
+def plan(
+    inputs: Inputs, endpoint: Endpoint | None, *, all_namespaces: bool = False, measures: bool = True
+) -> ClusterPlan:
     async def work(client: Client) -> ClusterPlan:
-        namespace = choose_namespace(client, inputs, all_namespaces)
-        scan, workloads = await take_census(client, inputs, await inputs.setup(client, [namespace]), namespace)
+        namespace, pods = choose_namespace(client, inputs, all_namespaces), Pods()
+        setup = await inputs.setup(client, [namespace])
+        scan, workloads = await take_census(client, inputs, setup, namespace, lambda each, _: pods.add(each))
         scan.judge(each for each in workloads if each.workload.namespace not in scan.policy.excluded_namespaces)
-        result = ClusterPlan(scan, plan_namespaces(scan))
+        nodes = await nodes_of(client, scan)
+        throttling = await _throttling(client, inputs, endpoint, pods, nodes) if measures and pods.nodes else None
+        result = ClusterPlan(scan, plan_namespaces(scan, throttling), throttling)
         await _find_objections(client, inputs, result)
-        fleet = scan.snapshot.surroundings.fleet
-        nodes = fleet.nodes if fleet else await read_if_allowed(client, NODES, Node) or []
+        result.put_the_most_relief_first()
         result.unreserved_nodes = sorted(
             each.metadata.name for each in nodes if each.reserves_no_cpu and not (each.is_virtual or each.is_windows)
         )
@@ -45,6 +55,24 @@ def plan(inputs: Inputs, *, all_namespaces: bool = False) -> ClusterPlan:
         return result
 
     return inputs.in_cluster(work)
+
+
+async def _throttling(
+    client: Client, inputs: Inputs, endpoint: Endpoint | None, pods: Pods, nodes: Sequence[Node]
+) -> Throttling | None:
+    """With no wait: one reading of a kubelet tells of each container's whole life."""
+    try:
+        history = await present_usage(client, inputs, endpoint, 0, pods, nodes)
+    except UnreachableError as error:
+        inputs.note(f"The plan is not ordered by throttling, since {error}.")
+        return None
+    for sentence in (*gaps(history), *history.problems):
+        inputs.note(sentence)
+    return {
+        (load.namespace, load.kind_and_name, load.container): load.throttled_cores
+        for load in loads_of(pods, history)
+        if load.is_throttled
+    }
 
 
 async def _find_objections(client: Client, inputs: Inputs, result: ClusterPlan) -> None:

@@ -54,6 +54,7 @@ class JobTemplate(ApiStruct):
 
 class ControllerSpec(TemplateHolder):
     job_template: JobTemplate | None = None
+    selector: dict[str, Any] | None = None
     replicas: int = 1
     paused: bool = False
     strategy: Strategy = msgspec.field(default_factory=Strategy)
@@ -97,6 +98,11 @@ class Controller(ApiStruct):
 
     def template(self) -> dict[str, Any]:
         return dict(msgspec.json.decode(self.spec.template) or {})
+
+    @property
+    def selector_labels(self) -> dict[str, Any]:
+        selector = self.spec.selector or {}
+        return selector if self.kind == "ReplicationController" else selector.get("matchLabels") or {}
 
     @property
     def has_finished(self) -> bool:

@@ -1,6 +1,7 @@
 """The fields of a Node that qosgate reads. None of them changes with a node's heartbeat."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
@@ -67,9 +68,11 @@ class Node(ApiStruct, dict=True, gc=True):
     @cached_property
     def kind(self) -> str:
         """The same for nodes that run containers alike. The pool counts, since it sets kernel and kubelet options."""
+        return hashlib.sha256(msgspec.json.encode([self.status.node_info, self.pool(absent="")])).hexdigest()[:10]
+
+    def pool(self, keys: Sequence[str] = POOL_LABELS, absent: str = "(no pool)") -> str:
         labels = self.metadata.labels
-        pool = next((labels[key] for key in POOL_LABELS if key in labels), "")
-        return hashlib.sha256(msgspec.json.encode([self.status.node_info, pool])).hexdigest()[:10]
+        return next((labels[key] for key in keys if key in labels), absent)
 
     @property
     def cpu(self) -> int:

@@ -68,6 +68,15 @@ _SHORT_NAMES = {
     "ro": "rollout",
 }
 _TEMPLATE_HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+LABELS_OF_ONE_POD = frozenset(
+    [
+        *_TEMPLATE_HASH_LABELS,
+        *("controller-revision-hash", "pod-template-generation", "job-name", "controller-uid"),
+        *("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"),
+        *(f"batch.kubernetes.io/{key}" for key in ("job-name", "controller-uid", "job-completion-index")),
+    ]
+)
+"""Those that a controller adds, and that differ between a workload's pods or its revisions."""
 _STAND_IN = "xxxxxxxx"  # Of the letters that a real hash has.
 
 

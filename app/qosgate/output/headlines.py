@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qosgate.output import units
+from qosgate.output.coverage import gaps
 from qosgate.output.terminal import count
 from qosgate.usage.report import Report, Row
 from qosgate.usage.summary import Shift, Summary
@@ -31,9 +32,19 @@ def scope(report: Report) -> str:
         return f"{what}. There is no usage data. Pass --prometheus to add throttling, requests and savings."
     if report.earlier_window:
         return f"{what}. Before: {report.earlier_window}. After: {report.window}."
+    if report.history and report.history.is_from_kubelets:
+        return (
+            f"{what}. The kubelets were read for only {units.duration(report.window.seconds)}, at "
+            f"{report.window.start:%Y-%m-%d %H:%M} UTC. That is too short to suggest a request, and a busier hour may "
+            "look worse. Pass --prometheus for a week of history."
+        )
     if report.history and not report.history.runs:
         return f"{what}. Nothing was measured from {report.window}."
     return f"{what}. Measured for {units.duration(report.window.seconds)}, from {report.window}."
+
+
+def missed_nodes(report: Report) -> list[str]:
+    return list(gaps(report.history)) if report.history else []
 
 
 def headlines(summary: Summary) -> Iterator[Headline]:

@@ -9,6 +9,7 @@ from qosgate.formats.yaml import dump_inline
 from qosgate.output.scan import UNIT_NOTE
 from qosgate.output.terminal import Page, bold, command_line, count
 from qosgate.preview.plan import ClusterPlan, NamespacePlan, Setting
+from qosgate.preview.relief import Relief, Throttling
 from qosgate.preview.scan import LimitCount
 
 _MEANING = {
@@ -29,16 +30,19 @@ def plan_text(plan: ClusterPlan, options: Sequence[str], page: Page) -> list[str
     edits = [edit for each in plans for edit in each.edits]
     verdict = f"Of {count(now.total, 'CPU limit')}, {now.going:,} can go{_and_rise(now)} as things are"
     verdict += f", and {then.going:,}{_and_rise(then)} after {count(len(edits), 'edit')}." if edits else "."
-    lines = [*map(bold, page.wrap(verdict)), *page.wrap(UNIT_NOTE)]
+    lines = [*map(bold, page.wrap(verdict)), *page.wrap(UNIT_NOTE), *_relief(plan, page)]
     for each in plans:
         if each.edits or each.then.stay or each.then.rising or each.objections:
-            lines += ["", *_namespace(each, page)]
+            lines += ["", *_namespace(each, plan.throttling or {}, page)]
     lines += [*_raise_overrides(plans, page), *_nodes(plan, page)]
     if settings := sum((each.settings for each in plans), Counter[tuple[Setting, ...]]()):
         lines += ["", bold("What the policy could free too")]
-    for together, limits in settings.most_common():
+    reliefs = {key: sum((each.relief_by_settings.get(key, Relief()) for each in plans), Relief()) for key in settings}
+    for together in sorted(settings, key=lambda each: (reliefs[each], settings[each]), reverse=True):
         words, costs = " and ".join(map(str, together)), "; ".join(each.cost for each in together)
-        lines += page.wrap(f"{limits:,} if you {words}. The cost: {costs}.", "  ", "    ")
+        relieved = reliefs[together].containers
+        gain = f" That relieves {count(relieved, 'throttled container')}." if relieved else ""
+        lines += page.wrap(f"{settings[together]:,} if you {words}.{gain} The cost: {costs}.", "  ", "    ")
     if edits:
         meaning = " ".join(words for kind, words in _MEANING.items() if any(edit.kind == kind for edit in edits))
         advice = "The edits only loosen, so they are safe in any order, and change no pod before you enforce."
@@ -60,6 +64,7 @@ def plan_json(plan: ClusterPlan) -> dict[str, Any]:
                 "freeAfterEdits": each.then.going,
                 "raisedNow": each.now.rising,
                 "raisedAfterEdits": each.then.rising,
+                **_relief_json(each, plan.throttling),
                 "raised": [{"reasons": why, "limits": limits} for why, limits in each.rising().most_common()],
                 "edits": [{"kind": edit.kind, "name": edit.name, "steps": edit.steps} for edit in each.edits],
                 "staying": [{"reasons": why, "limits": limits} for why, limits in each.staying().most_common()],
@@ -80,12 +85,36 @@ def plan_json(plan: ClusterPlan) -> dict[str, Any]:
     }
 
 
-def _namespace(plan: NamespacePlan, page: Page) -> Iterator[str]:
+def _relief(plan: ClusterPlan, page: Page) -> list[str]:
+    if not (throttling := plan.throttling):
+        return []
+    now, then = (
+        sum(each.relief(throttling, after_edits=after_edits).containers for each in plan.namespaces)
+        for after_edits in (False, True)
+    )
+    later = f", and {then:,} after the edits" if then > now else ""
+    return page.wrap(
+        f"Of {count(len(throttling), 'throttled container')}, {now:,} can be relieved as things are{later}. "
+        "What ends the most throttling comes first."
+    )
+
+
+def _relief_json(plan: NamespacePlan, throttling: Throttling | None) -> dict[str, int | None]:
+    return {
+        key: None if throttling is None else plan.relief(throttling, after_edits=after_edits).containers
+        for key, after_edits in (("relievedNow", False), ("relievedAfterEdits", True))
+    }
+
+
+def _namespace(plan: NamespacePlan, throttling: Throttling, page: Page) -> Iterator[str]:
     now, then = plan.now, plan.then
     gain = f", and {then.going:,}{_and_rise(then)} after these edits" if plan.edits else ""
     yield from map(bold, page.wrap(f"{plan.name}: {now.going:,} of {now.total:,} can go{_and_rise(now)} now{gain}"))
     for edit in plan.edits:
         yield from page.wrap(f"{edit.kind} {edit.name}: {', and '.join(edit.steps)}", "  edit    ")
+    relief = plan.relief(throttling, after_edits=True) - plan.relief(throttling, after_edits=False)
+    if relief.containers:
+        yield from page.wrap(f"that relieves {count(relief.containers, 'throttled container')}", "  gain    ")
     for cause, workloads in Counter(each.cause for each in plan.objections.values()).items():
         yield from page.wrap(f"for {count(workloads, 'workload')}, {cause}.", "  policy  ")
     for lead, counts in (("  raise   ", plan.rising()), ("  stay    ", plan.staying())):

@@ -16,6 +16,7 @@ def report_text(report: Report, top: int | None = None) -> list[str]:
     if report.is_sample:
         lines.append(headlines.SAMPLE)
     lines += [headlines.scope(report), *(printable(f"INCOMPLETE. Prometheus: {each}") for each in report.problems)]
+    lines += map(printable, headlines.missed_nodes(report))
     if not (rows := report.worst_first()):
         return [*lines, "There are no workloads."]
     summary = summarise(report, rows)
@@ -82,7 +83,7 @@ def _throttling(report: Report, summary: Summary, rows: Sequence[Row]) -> list[s
             own += [units.throttling_now(each), each.severity_now or "", units.cores(each.measured.cpu_mean)]
         cells.append([row.workload, each.name, *own, units.cores(each.declared.cpu_limit, "none"), each.limit_fate])
     lines = table(["WORKLOAD", "CONTAINER", *header, "LIMIT", "POLICY"], cells)
-    return _with_notes(lines, [row.container.warnings + row.container.why_kept for row in rows])
+    return _with_notes(lines, [[*row.container.warnings, *row.container.why_kept] for row in rows])
 
 
 def _requests(rows: Sequence[Row]) -> list[str]:

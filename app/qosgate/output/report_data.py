@@ -1,16 +1,15 @@
 """The report for programs: as JSON, and as CSV."""
 
-import csv
-import io
 from dataclasses import asdict
 from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from qosgate.formats.text import printable
+from qosgate.formats.csv import csv_text
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.pod import to_builtins
 from qosgate.kube.quota import Quota
+from qosgate.output.coverage import coverage_json
 from qosgate.output.scan import scan_json
 from qosgate.usage.containers import ContainerUsage
 from qosgate.usage.report import Report, key_of
@@ -32,6 +31,7 @@ def report_json(report: Report) -> dict[str, Any]:
     return result | {
         "cluster": report.cluster,
         "isSample": report.is_sample,
+        **coverage_json(report.history),
         "window": _camel(report.window),
         "comparedTo": _camel(report.earlier_window),
         "rollout": _rollout_json(summarise(report, report.worst_first()).rollout),
@@ -47,24 +47,12 @@ def report_json(report: Report) -> dict[str, Any]:
 
 def report_csv(report: Report) -> str:
     """A row for each container, in cores and bytes."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["team", "namespace", "kind", "name", "pods", *_CSV_FIELDS, "notes"])
+    rows = []
     for usage, each in report.worst_first():
         workload, fields = usage.preview.workload, _container_json(each)
         cells = [usage.team, workload.namespace, workload.kind, workload.name, len(usage.pods)]
-        writer.writerow(map(_cell, [*cells, *map(fields.get, _CSV_FIELDS), " ".join(each.why_kept + each.warnings)]))
-    return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, and some split a cell at a semicolon first."""
-    if isinstance(value, float):
-        return f"{value:.4f}".rstrip("0").removesuffix(".")
-    if not isinstance(value, str):
-        return value
-    parts = printable(value).split(";")
-    return ";".join(f"'{each}" if each.lstrip(' "')[:1] in tuple("=+-@") else each for each in parts)
+        rows.append([*cells, *map(fields.get, _CSV_FIELDS), " ".join([*each.why_kept, *each.warnings])])
+    return csv_text(["team", "namespace", "kind", "name", "pods", *_CSV_FIELDS, "notes"], rows)
 
 
 def _container_json(container: ContainerUsage) -> dict[str, Any]:

@@ -40,6 +40,7 @@ def throttling_now(container: ContainerUsage) -> str:
 
 
 def duration(seconds: int) -> str:
-    size, unit = next((each for each in ((86_400, "day"), (3600, "hour")) if seconds >= each[0]), (60, "minute"))
+    sizes = (86_400, "day"), (3600, "hour"), (60, "minute")
+    size, unit = next((each for each in sizes if seconds >= each[0]), (1, "second"))
     number = f"{seconds / size:.1f}".removesuffix(".0")
     return f"{number} {plural(unit, float(number))}"

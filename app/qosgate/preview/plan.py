@@ -21,6 +21,7 @@ from qosgate.kube.quota import Quota, telling_quotas
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import GROUP_KIND_PATTERN
 from qosgate.preview.constraint_edits import Manifest, loosen_limit_range, loosen_quota
+from qosgate.preview.relief import Relief, Throttling, relief_of
 from qosgate.preview.scan import ClusterScan, LimitCount, ScannedWorkload, count_limits
 
 
@@ -65,6 +66,7 @@ class NamespacePlan:
     """Each workload, with its decision after the edits."""
     settings: Counter[tuple[Setting, ...]] = field(default_factory=Counter)
     """Those that free some workload's limits together, and how many more they free."""
+    relief_by_settings: dict[tuple[Setting, ...], Relief] = field(default_factory=dict)
     objections: dict[str, Finding] = field(default_factory=dict)
     """By workload: how another admission policy stands in the way."""
     raise_rule: dict[str, Any] | None = None
@@ -83,6 +85,14 @@ class NamespacePlan:
         """The limits that go only after the edits, or that then rise where now they stay."""
         now, then = self.now, self.then
         return max(then.going - now.going, now.stay - then.stay)
+
+    def relief(self, throttling: Throttling, *, after_edits: bool) -> Relief:
+        outcomes = [
+            (row.live.workload, decision if after_edits else row.preview.decision)
+            for row, decision in self.outcomes
+            if not self._is_held(row)
+        ]
+        return relief_of(outcomes, throttling)
 
     def staying(self) -> Counter[tuple[str, ...]]:
         """The limits that stay as they are after the edits, by all of their reasons."""
@@ -111,19 +121,27 @@ class NamespacePlan:
         return found
 
     def _count(self, row: ScannedWorkload, decision: Decision) -> LimitCount:
-        limits, objection = count_limits(row.live, decision), self.objections.get(str(row.preview.workload))
-        is_held = objection is not None and objection.reason in (Reason.PATCH_REJECTED, Reason.PATCH_UNDONE)
-        return LimitCount(stay=limits.total) if is_held else limits
+        limits = count_limits(row.live, decision)
+        return LimitCount(stay=limits.total) if self._is_held(row) else limits
+
+    def _is_held(self, row: ScannedWorkload) -> bool:
+        objection = self.objections.get(str(row.preview.workload))
+        return objection is not None and objection.reason in (Reason.PATCH_REJECTED, Reason.PATCH_UNDONE)
 
 
 @dataclass
 class ClusterPlan:
     scan: ClusterScan
     namespaces: list[NamespacePlan]
+    throttling: Throttling | None = None
+    """None where it could not be measured."""
     manifests: list[dict[str, Any]] = field(default_factory=list)
     """The edited objects, for `kubectl apply`."""
     unreserved_nodes: list[str] = field(default_factory=list)
     """Those that keep no CPU for their kubelet."""
+
+    def put_the_most_relief_first(self) -> None:
+        self.namespaces.sort(key=lambda each: each.relief(self.throttling or {}, after_edits=True), reverse=True)
 
     @property
     def agents(self) -> list[Agent]:
@@ -155,14 +173,14 @@ _SETTINGS = {
 }
 
 
-def plan_namespaces(scan: ClusterScan) -> list[NamespacePlan]:
-    planner = _Planner(scan)
+def plan_namespaces(scan: ClusterScan, throttling: Throttling | None = None) -> list[NamespacePlan]:
+    planner = _Planner(scan, throttling or {})
     return [planner.plan(name, totals.rows) for name, totals in scan.namespaces.items()]
 
 
 class _Planner:
-    def __init__(self, scan: ClusterScan) -> None:
-        self._scan = scan
+    def __init__(self, scan: ClusterScan, throttling: Throttling) -> None:
+        self._scan, self._throttling = scan, throttling
         self._variants: dict[tuple[Setting, ...], Policy] = {}
 
     def plan(self, name: str, rows: list[ScannedWorkload]) -> NamespacePlan:
@@ -216,6 +234,9 @@ class _Planner:
                 freer = evaluate(pod, self._variant(settings), plan.facts, self._scan.now)
                 if (gain := count_limits(row.live, decision).stay - count_limits(row.live, freer).stay) > 0:
                     plan.settings[settings] += gain
+                    old, new = (relief_of([(row.live.workload, each)], self._throttling) for each in (decision, freer))
+                    so_far = plan.relief_by_settings.get(settings, Relief())
+                    plan.relief_by_settings[settings] = so_far + new - old
         return plan
 
     def _variant(self, settings: tuple[Setting, ...]) -> Policy:

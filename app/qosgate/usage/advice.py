@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from qosgate.formats.text import first_few, plural
 from qosgate.usage.history import LOW_THROTTLING, Run
 from qosgate.usage.sizing import Declared, Measured, Sizing, measure
-from qosgate.usage.sources.queries import PERIODS_METRIC, THROTTLED_METRIC
+from qosgate.usage.sources import PERIODS_METRIC, THROTTLED_METRIC
 
 NOT_ENOUGH_DATA = "There is not enough data."
 
@@ -105,13 +105,17 @@ def warnings_about(declared: Declared | None, measured: Measured) -> list[str]:
     if declared is None:
         return found
     request, used = declared.cpu_request or 0, measured.cpu_p95 or 0
-    if used > max(_FAR_BELOW * request, _SMALLEST_CPU):
+    if is_far_above(used, request):
         found.append("Its CPU request is far below its usage, and only the request protects it on a busy node.")
     elif declared.cpu_limit and measured.severity in ("moderate", "severe") and used > max(request, _SMALLEST_CPU):
         found.append("It is throttled and already uses more than its CPU request, so it will need a larger one.")
     if (measured.memory_peak or 0) > _FAR_BELOW * (declared.memory_request or 0):
         found.append("Its memory request is far below its peak, so it is among the first to be evicted.")
     return found
+
+
+def is_far_above(used: float | None, request: float) -> bool:
+    return (used or 0) > max(_FAR_BELOW * request, _SMALLEST_CPU)
 
 
 def hint_about_minimum(shown: float, runs: Collection[Run], step: int) -> str | None:

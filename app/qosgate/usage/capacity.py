@@ -66,8 +66,7 @@ def capacity(usages: Sequence[WorkloadUsage], nodes: Sequence[Node], pool_labels
     # A virtual node holds no spare room: it is made to the size of its pods.
     nodes = [node for node in nodes if not node.is_virtual]
     for node in nodes:
-        labels = node.metadata.labels
-        pools[next((labels[key] for key in pool_labels if key in labels), "(no pool)")].append(node)
+        pools[node.pool(pool_labels)].append(node)
     pool_of = {node.metadata.name: name for name, members in pools.items() for node in members}
 
     demand: dict[tuple[str | None, str], _Demand] = defaultdict(_Demand)

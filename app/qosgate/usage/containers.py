@@ -4,19 +4,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from qosgate.engine.changes import Ceiling
 from qosgate.engine.decision import LimitFate
-from qosgate.engine.findings import Finding
 from qosgate.engine.quota_file import mounted_file
-from qosgate.engine.reasons import Reason
 from qosgate.kube.blocks import Block, Role, blocks_of, pod_level
 from qosgate.kube.cgroup import cpu_limit_in_effect
 from qosgate.kube.pod import CPU, MEMORY
 from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.kube.running import RunningPod
 from qosgate.preview.workload import Preview
-from qosgate.usage.advice import Recommendation, Situation, calm_since, hint_about_minimum, recommend, warnings_about
+from qosgate.usage.advice import (
+    NOT_ENOUGH_DATA,
+    Recommendation,
+    Situation,
+    calm_since,
+    hint_about_minimum,
+    recommend,
+    warnings_about,
+)
 from qosgate.usage.comparison import Comparison, around_own_limit, around_raise, moment_freed, unmeasured, whole_stage
+from qosgate.usage.fates import Fate, fate_of
 from qosgate.usage.history import History, Run
 from qosgate.usage.sizing import Declared, Measured, Severity, Sizing, measure, severity_of
 
@@ -37,7 +43,7 @@ class ContainerUsage:
     is_raised: bool
     limit_fate: str
     """Both in words."""
-    why_kept: list[str]
+    why_kept: Sequence[str]
     """Each a sentence with its remedy."""
     warnings: list[str]
     runs: Mapping[str, Run]
@@ -106,21 +112,19 @@ def containers_of(
         runs, limit = by_pod.values(), cpu_limit_in_effect(block, blocks)
         values = block.requests.get(CPU), limit, block.requests.get(MEMORY), block.limits.get(MEMORY)
         declared = Declared(*(value / UNIT if value else None for value in values))
-        measured = measure(runs, step, oom_killed=block.name in killed)
-        findings = _findings_about_limit(preview, block)
-        owner = block.name if block.limits.get(CPU) else None
-        fate, ceiling = decision.limit_fates().get(owner) if limit else None, decision.raised.get(owner)
-        # Once the limit in force is the raised one.
-        authors = ceiling.authors / UNIT if ceiling and limit and limit > ceiling.authors else None
-        keeps_limit = fate == "kept" or authors is not None
-        without_limit = "no limit" if measured.throttle_ratio is None else "limit removed"
+        measured = measure(runs, step, oom_killed=block.name in killed, has_limit=bool(limit))
+        fate = fate_of(preview, block, declared.cpu_limit)
+        if not limit and measured.throttle_ratio is not None:
+            fate = Fate(None, "limit removed")
         warnings, recommended = warnings_about(None if is_sized_as_a_whole else declared, measured), Recommendation()
-        if history:
+        if history and history.is_from_kubelets:
+            recommended = Recommendation(advice=NOT_ENOUGH_DATA)
+        elif history:
             calm = calm_since(runs, step, sizing) if limit else None
             if calm is not None and not is_sized_as_a_whole:
                 warnings = warnings_about(declared, replace(measured, throttle_ratio=0))
             situation = Situation(
-                keeps_limit,
+                fate.step == "kept" or fate.raised_from is not None,
                 decision.qos_after == "Guaranteed",
                 workload.kind in ("Job", "CronJob"),
                 _pods_without_data(block, pods, by_pod, history) if by_pod or _is_known(pods, history) else (),
@@ -130,7 +134,7 @@ def containers_of(
             recommended = recommend(declared, runs, measured, situation, step, sizing)
             if not limit and (file := mounted_file(block.container)):
                 warnings += filter(None, [hint_about_minimum(file.cpu / UNIT, runs, step)])
-        is_incomplete = any(key[:2] in each.incomplete for each in histories)
+        is_incomplete = any(each.is_from_kubelets or key[:2] in each.incomplete for each in histories)
         yield ContainerUsage(
             block.container.name,
             block.role,
@@ -138,15 +142,15 @@ def containers_of(
             measured,
             measure(earlier.of(*key).values(), earlier.window.step) if earlier else None,
             recommended,
-            fate,
-            authors is not None,
-            _limit_fate(preview, fate, findings, is_done=authors is not None) if fate else without_limit,
-            _why_raised(ceiling, is_done=authors is not None) if ceiling else _why_kept(preview, fate, findings),
+            fate.step,
+            fate.raised_from is not None,
+            fate.words,
+            fate.why_kept,
             warnings,
             by_pod,
             None
             if is_incomplete
-            else _comparison([(each, each.of(*key)) for each in histories], authors, has_limit=bool(limit)),
+            else _comparison([(each, each.of(*key)) for each in histories], fate.raised_from, has_limit=bool(limit)),
         )
 
 
@@ -192,45 +196,3 @@ def _pods_without_data(
     if block.role == "init container":
         return []
     return sorted(pod.metadata.name for pod in pods if pod.metadata.name not in runs and is_due(pod))
-
-
-def _findings_about_limit(preview: Preview, block: Block) -> list[Finding]:
-    """A container with no limit of its own shares the fate of the pod's."""
-    names = {block.name} if block.limits.get(CPU) else {block.name, None}
-    return [
-        each
-        for each in preview.decision.findings
-        if (each.rule == "cpuLimit" and each.container in names) or each.rule == "policy"
-    ]
-
-
-def _limit_fate(preview: Preview, fate: LimitFate, findings: Sequence[Finding], *, is_done: bool) -> str:
-    if fate != "kept":
-        return "limit raised" if is_done else f"would be {fate}"
-    if not findings:
-        return f"kept: cpuLimit.action is {preview.decision.policy.rules.cpu_limit.action}"
-    outcome = "denied" if findings[0].outcome == "denied" else "kept"
-    return f"{outcome}: {', '.join(dict.fromkeys(each.reason.code for each in findings))}"
-
-
-def _why_raised(ceiling: Ceiling, *, is_done: bool) -> list[str]:
-    what = f"Its limit is raised from {ceiling.authors}" if is_done else "Its limit would be raised"
-    return [f"{what}, and not removed: {each.wording}. {each.remedy}." for each in ceiling.obstacles] or [f"{what}."]
-
-
-def _why_kept(preview: Preview, fate: LimitFate | None, findings: Sequence[Finding]) -> list[str]:
-    if fate != "kept":
-        return []
-    if not findings:
-        action = preview.decision.policy.rules.cpu_limit.action
-        return [f'It keeps its limit, since rules.cpuLimit.action is "{action}". To remove it, set that to "remove".']
-    return list(map(_sentence, findings))
-
-
-def _sentence(finding: Finding) -> str:
-    if finding.explanation is None:
-        return finding.message[0].upper() + finding.message[1:]
-    if finding.reason is Reason.EXCLUSIVE_CORES:
-        # Its usual remedy would take those cores away.
-        return f"It keeps its limit: {finding.explanation.wording}. For more CPU, raise its request and limit together."
-    return f"It keeps its limit: {finding.cause}."

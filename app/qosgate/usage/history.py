@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 
-from qosgate.usage.ownership import WorkloadKey
+from qosgate.usage.pods import WorkloadKey
 from qosgate.usage.window import Window
 
 LOW_THROTTLING = 0.01
@@ -28,6 +28,10 @@ class Run:
     """Cores at each of `cpu_points`."""
     cpu_points: Sequence[int] = ()
     periods_now: float | None = None
+    """The counter itself, which runs from the container's start."""
+    throttled_periods_now: float | None = None
+    is_stale: bool = False
+    """Whether its kubelet gave the same sample twice."""
     limited_until: int = 0
     """The last point at which it may have had a limit. A StatefulSet's pod keeps its name when it loses one."""
     limits: Mapping[float, int] = field(default_factory=dict)
@@ -63,6 +67,10 @@ class History:
     incomplete: set[tuple[str, WorkloadKey]] = field(default_factory=set)
     """Workloads for which a query failed. What did arrive for them is dropped, as it could mislead."""
     problems: list[str] = field(default_factory=list)
+    is_from_kubelets: bool = False
+    """Then it is one short look, from which no size and no comparison can be made."""
+    silent_nodes: dict[str, str] = field(default_factory=dict)
+    """Why each gave no data."""
 
     def of(self, namespace: str, workload: WorkloadKey, container: str) -> Mapping[str, Run]:
         return {} if (namespace, workload) in self.incomplete else self.runs.get((namespace, workload, container), {})

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
+from qosgate.usage.pods import WorkloadKey
 from qosgate.usage.sources.prometheus import Series
-
-WorkloadKey = tuple[str, str]
-"""Kind and name."""
 
 # Kubernetes' random strings have no vowels, which is what tells api's pods from api-worker's.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"

@@ -123,7 +123,7 @@ def build_report(scan: ClusterScan, view: ClusterView, histories: Sequence[Histo
         if each.scales(usage.preview.workload.kind, usage.preview.workload.name)
     ]
     history, earlier, *_ = (*histories, None, None)
-    if history and view.pods and not history.runs and not problems:
+    if history and view.pods and not (history.runs or problems or history.is_from_kubelets):
         problems.append(
             'Its cAdvisor series for these pods have no label "container". Check how they are relabelled.'
             if any(history.known_pods.values())

@@ -57,7 +57,7 @@ def severity_of(ratio: float | None) -> Severity | None:
     return "low" if ratio < LOW_THROTTLING else "moderate"
 
 
-def measure(runs: Collection[Run], step: int, *, oom_killed: bool = False) -> Measured:
+def measure(runs: Collection[Run], step: int, *, oom_killed: bool = False, has_limit: bool = False) -> Measured:
     """Over all the workload's pods, earlier ones included, with each moment of each pod counting the same."""
     cores = list(chain.from_iterable(run.cpu for run in runs))
     presence: dict[int, float] = {}
@@ -65,7 +65,7 @@ def measure(runs: Collection[Run], step: int, *, oom_killed: bool = False) -> Me
         presence |= dict.fromkeys(run.cpu_points, run.presence(step))
     used = sum(sum(run.cpu) * run.presence(step) for run in runs)
     return Measured(
-        throttle_ratio(runs),
+        throttle_ratio(runs, has_limit=has_limit),
         statistics.fmean(cores) if cores else None,
         percentile_95(cores),
         max((run.memory_peak for run in runs if run.memory_peak is not None), default=None),
@@ -80,6 +80,13 @@ def percentile_95(values: Sequence[float]) -> float | None:
     return sorted(values)[math.ceil(0.95 * len(values)) - 1] if values else None
 
 
-def throttle_ratio(runs: Iterable[Run]) -> float | None:
-    pairs = [(run.throttled_periods, run.periods) for run in runs if run.periods and run.throttled_periods is not None]
-    return min(sum(part for part, _ in pairs) / sum(whole for _, whole in pairs), 1) if pairs else None
+def throttle_ratio(runs: Iterable[Run], *, has_limit: bool = False) -> float | None:
+    """The kernel counts no period while a container is idle, nor while it has no limit. Only the first is a 0."""
+    pairs = [
+        (run.throttled_periods, run.periods)
+        for run in runs
+        if run.periods is not None and run.throttled_periods is not None
+    ]
+    if periods := sum(whole for _, whole in pairs):
+        return min(sum(part for part, _ in pairs) / periods, 1)
+    return 0 if pairs and has_limit else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
-_RATE_SECONDS = 300
+RATE_SECONDS = 300
 _BARS = 56
 _MOST_POINTS = 2016  # A week at five minutes, and well under Prometheus' 11,000.
 
@@ -23,7 +23,7 @@ class Window:
     @property
     def step(self) -> int:
         """CPU use is averaged over this long."""
-        return max(_RATE_SECONDS, math.ceil(self.seconds / _MOST_POINTS))
+        return max(min(RATE_SECONDS, self.seconds), math.ceil(self.seconds / _MOST_POINTS))
 
     @property
     def points(self) -> int:

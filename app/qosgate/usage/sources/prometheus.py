@@ -14,6 +14,7 @@ import aiohttp
 import msgspec
 
 from qosgate.client.retry import BusyError, retrying
+from qosgate.usage.sources import UnreachableError
 
 _MATCHER = r"""\s*[a-zA-Z_]\w*\s*(?:=|!=|=~|!~)\s*(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')\s*"""
 _TOO_MUCH = re.compile(
@@ -30,10 +31,6 @@ class QueryError(Exception):
         self.asks_too_much = asks_too_much
 
 
-class UnreachableError(Exception):
-    """No query can succeed."""
-
-
 Sender = Callable[[str, Mapping[str, str]], Awaitable[tuple[int, bytes]]]
 """Takes a path below the store's own, and the fields of a query. Gives the status and the body."""
 
@@ -47,6 +44,10 @@ class Endpoint:
     ca_file: Path | None = None
     matchers: str = ""
     timeout: float = 120
+
+    @property
+    def address(self) -> str | None:
+        return self.url or self.service
 
 
 class Series(msgspec.Struct, gc=False):

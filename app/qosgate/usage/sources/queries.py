@@ -4,19 +4,17 @@ import asyncio
 import json
 import math
 from array import array
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
-from typing import NamedTuple
 
 from qosgate.usage.history import History, Run
-from qosgate.usage.ownership import OWNER_METRICS, Ownership, WorkloadKey
+from qosgate.usage.ownership import OWNER_METRICS, Ownership
+from qosgate.usage.pods import NamespacePods, Pods, WorkloadKey
+from qosgate.usage.sources import CPU_METRIC, MEMORY_METRIC, PERIODS_METRIC, THROTTLED_METRIC, OnProgress
 from qosgate.usage.sources.mixed_clusters import CLUSTER_LABELS, mixed_clusters
 from qosgate.usage.sources.prometheus import Prometheus, QueryError, Series
-from qosgate.usage.window import Window
-
-CPU_METRIC = "container_cpu_usage_seconds_total"
-PERIODS_METRIC = "container_cpu_cfs_periods_total"
-THROTTLED_METRIC = "container_cpu_cfs_throttled_periods_total"
+from qosgate.usage.window import RATE_SECONDS, Window
 
 _PODS_PER_QUERY = 100
 # A query names its pods up to four times, and VictoriaMetrics takes 16 KiB.
@@ -31,44 +29,38 @@ _OOM_KILLED = 'reason="OOMKilled"'
 _CONTAINERS = 'container!="",container!="POD"'
 
 
-class NamespacePods(NamedTuple):
-    """Of one namespace."""
+class Queries:
+    def __init__(self, prometheus: Prometheus) -> None:
+        self._prometheus = prometheus
 
-    workloads: Collection[WorkloadKey]
-    running: Mapping[str, WorkloadKey]
-    """By the pod's name."""
-    raised: Collection[WorkloadKey] = ()
+    async def look(self, seconds: int, pods: Pods, progress: OnProgress) -> History:
+        now = datetime.now(UTC)
+        return await self.history(Window(now - timedelta(seconds=max(seconds, RATE_SECONDS)), now), pods, progress)
 
+    async def history(self, window: Window, pods: Pods, progress: OnProgress) -> History:
+        history, done = History(window), 0
+        fetches = [_NamespaceFetch(self._prometheus, history, name, there) for name, there in pods.items()]
 
-async def fetch_history(
-    prometheus: Prometheus,
-    window: Window,
-    namespaces: Mapping[str, NamespacePods],
-    progress: Callable[[int, int | None], None],
-) -> History:
-    history, done = History(window), 0
-    fetches = [_NamespaceFetch(prometheus, history, name, pods_there) for name, pods_there in namespaces.items()]
+        async def for_each(step: Callable[[_NamespaceFetch], Awaitable[None]]) -> None:
+            async def work() -> None:
+                nonlocal done
+                for each in waiting:
+                    await step(each)
+                    progress((done := done + 1) // 2, len(fetches))
 
-    async def for_each(step: Callable[[_NamespaceFetch], Awaitable[None]]) -> None:
-        async def work() -> None:
-            nonlocal done
-            for each in waiting:
-                await step(each)
-                progress((done := done + 1) // 2, len(fetches))
+            # Two at a time: the same Prometheus is evaluating somebody's alerts.
+            waiting = iter(fetches)
+            await asyncio.gather(work(), work())
 
-        # Two at a time: the same Prometheus is evaluating somebody's alerts.
-        waiting = iter(fetches)
-        await asyncio.gather(work(), work())
-
-    await for_each(_NamespaceFetch.survey)
-    running = {pod for each in namespaces.values() for pod in each.running}
-    if problem := mixed_clusters([series for each in fetches for series in each.surveyed], running):
-        history.problems.append(problem)
-        history.incomplete = {(name, each) for name, pods_there in namespaces.items() for each in pods_there.workloads}
-    else:
-        await for_each(_NamespaceFetch.fetch)
-    history.problems.sort()
-    return history
+        await for_each(_NamespaceFetch.survey)
+        running = {pod for there in pods.values() for pod in there.running}
+        if problem := mixed_clusters([series for each in fetches for series in each.surveyed], running):
+            history.problems.append(problem)
+            history.incomplete = {(name, each) for name, there in pods.items() for each in there.workloads}
+        else:
+            await for_each(_NamespaceFetch.fetch)
+        history.problems.sort()
+        return history
 
 
 class _NamespaceFetch:
@@ -95,7 +87,7 @@ class _NamespaceFetch:
         except QueryError as error:
             self._give_up(self._pods.workloads, error)
             return
-        ownership = Ownership(self._pods.running, owner_series, self._pods.workloads)
+        ownership = Ownership(self._pods.owners, owner_series, self._pods.workloads)
         self._owners = {name: owner for name in sorted(names) if (owner := ownership.of(name))}
 
     async def fetch(self) -> None:
@@ -129,8 +121,7 @@ class _NamespaceFetch:
     async def _fetch_usage(self, pods: list[str]) -> None:
         window, span, step = self._window, self._span, self._window.step
         cpu, memory, periods, throttled = (
-            self._cadvisor(each, pods)
-            for each in (CPU_METRIC, "container_memory_working_set_bytes", PERIODS_METRIC, THROTTLED_METRIC)
+            self._cadvisor(each, pods) for each in (CPU_METRIC, MEMORY_METRIC, PERIODS_METRIC, THROTTLED_METRIC)
         )
         for attribute, query in {
             "periods": _total(f"increase({periods}{span})"),
@@ -138,13 +129,14 @@ class _NamespaceFetch:
             "cpu_seconds": _total(_all_cores(f"increase({cpu}{span})")),
             "memory_peak": f"max by (pod, container) (max_over_time({memory}{span}))",
             "periods_now": f"max by (pod, container) ({periods})",
+            "throttled_periods_now": f"max by (pod, container) ({throttled})",
             "memory_now": f"max by (pod, container) ({memory})",
         }.items():
             for each in await self._prometheus.instant(query, window.end):
                 if math.isfinite(each.value[1]):
                     setattr(self._run_of(each), attribute, each.value[1])
         # rate() spreads a young container's use over the whole step, and needs two samples in it. Else, irate().
-        averaged = f"rate({cpu}[{min(step, window.seconds)}s]) and {cpu} offset {step}s"
+        averaged = f"rate({cpu}[{step}s]) and {cpu} offset {step}s"
         query = f"max by (pod, container) ({_all_cores(f'{averaged} or irate({cpu}[15m]) and {cpu}')})"
         freed = set()
         for each in await self._over_time(query):
