@@ -42,14 +42,15 @@ class Cgroup:
     """When cAdvisor last looked. By default, just now."""
 
     def lines(self) -> Iterator[str]:
-        now, labels = self.read_at or time.time(), _labels(self.namespace, self.pod, self.container, self.started)
+        now = round(self.read_at or time.time(), 3)
+        labels = _labels(self.namespace, self.pod, self.container, self.started)
         periods = (now - self.started) * _PERIODS_A_SECOND
         values = {"cpu_usage_seconds_total": (now - self.started) * self.cores, "memory_working_set_bytes": 50 << 20}
         if self.throttled is not None:
             values["cpu_cfs_periods_total"] = periods + self.earlier_periods
             values["cpu_cfs_throttled_periods_total"] = periods * self.throttled
         for name, value in values.items():
-            yield f"container_{name}{{{labels}}} {value} {int(now * 1000)}\n"
+            yield f"container_{name}{{{labels}}} {value} {round(now * 1000)}\n"
         yield f"container_start_time_seconds{{{labels}}} {self.started}\n"
 
 

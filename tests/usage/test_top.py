@@ -132,11 +132,11 @@ def test_the_text_leads_with_the_result_fits_the_terminal_and_ends_with_a_comman
     assert "There is no data on 3 more." in words
     assert "no data from node down: the kubelet could not be read, and the API server answered 503." in words
     assert "node windows: Windows counts no throttling." in words
-    assert re.search(r"shop/api: app 40.0% 10.0% 400m 250m 500m would remove", words)
-    assert re.search(r"shop/unseen: app no data no data no data 250m 500m", words)
-    assert re.search(r"TEMPLATE'S LIMIT shop/freed: app 800m 500m", words)
+    assert re.search(r"shop/api 40.0% 10.0% 400m 250m 500m remove shop/db 30.0% .* keep: guaranteed", words)
+    assert re.search(r"shop/unseen no data no data no data 250m 500m", words)
+    assert re.search(r"TEMPLATE'S LIMIT shop/freed 800m 500m", words)
     assert re.search(r"general 3 of 5 12 .* 6[23]% on b", words)
-    assert re.search(r"kube-system/cni: app 30m none shop/free: app 1500m 100m shop/freed: app 800m 250m", words)
+    assert re.search(r"kube-system/cni 30m none shop/free 1500m 100m shop/freed 800m 250m", words)
     assert max(len(each) for each in lines if not each.startswith("  - {")) <= width
     assert qosgate(*shlex.split(command)[1:]).stdout.startswith("Of 13 CPU limits")
 
@@ -169,7 +169,7 @@ def test_counters_that_were_not_refreshed_are_no_data_and_the_text_says_what_to_
     text = run("top", "-nbilling", "--seconds=1")
     assert text.startswith("There is no data yet on the 1 container with a CPU limit.")
     assert "did not refresh the counters of 1 container. Pass a longer --seconds." in text
-    assert re.search(r"invoices: app +no data +80.0%", text)
+    assert re.search(r"invoices +no data +80.0%", text)
 
 
 @pytest.mark.parametrize("page", [b"<html>Log in</html>", b'container_cpu_usage_seconds_total{container="app" 1 2 3\n'])

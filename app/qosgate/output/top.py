@@ -53,9 +53,10 @@ def _result(top: Top) -> str:
 
 def _basis(top: Top) -> str:
     source = "the kubelets" if top.history.is_from_kubelets else "Prometheus"
+    span = units.duration(top.history.window.seconds)
     return (
-        f"From {source}, over {units.duration(top.history.window.seconds)}. "
-        "Throttled is 1% of the periods or more, and severe is over 10%."
+        f"NOW is the share of periods in which a container hit its limit, over {span} as read from {source}. "
+        "From 1% it is throttled, and over 10% severely. LIFE is the same since it started."
     )
 
 
@@ -70,7 +71,8 @@ def _gaps(top: Top) -> Iterator[str]:
 
 
 def _title(load: Load) -> str:
-    return f"{load.namespace}/{load.workload[1]}: {load.container}"
+    workload = f"{load.namespace}/{load.workload[1]}"
+    return f"{workload}: {load.container}" if len(load.worst.pod.containers) > 1 else workload
 
 
 def _ranking(rows: Sequence[TopRow], page: Page) -> list[str]:
@@ -86,15 +88,17 @@ def _ranking(rows: Sequence[TopRow], page: Page) -> list[str]:
         ]
         for row in rows
     ]
-    return page.table(("CONTAINER", "NOW", "IN ALL", "USES", "REQUEST", "LIMIT", "QOSGATE"), cells)
+    return page.table(("CONTAINER", "NOW", "LIFE", "USES", "REQUEST", "LIMIT", "QOSGATE WOULD"), cells)
 
 
 def _action(row: TopRow) -> str:
     if row.fate.step == "removed":
-        return "would remove"
+        return "remove"
     if row.fate.step == "raised" and row.fate.raised_from is None:
-        return f"would raise to {units.cores(row.next_limit)}"
-    return row.fate.words
+        return f"raise to {units.cores(row.next_limit)}"
+    if row.fate.step == "raised":
+        return f"(raised from {units.cores(row.fate.raised_from)})"
+    return f"keep: {row.fate.reasons}" if row.fate.step else f"({row.fate.words})"
 
 
 def _more(rows: int) -> list[str]:

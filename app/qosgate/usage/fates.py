@@ -21,6 +21,8 @@ class Fate(NamedTuple):
     """Each a sentence with its remedy."""
     raised_from: float | None = None
     """In cores, once the limit in force is the raised one."""
+    reasons: str = ""
+    """Why it is kept."""
 
 
 def fate_of(preview: Preview, block: Block, limit: float | None) -> Fate:
@@ -38,10 +40,10 @@ def fate_of(preview: Preview, block: Block, limit: float | None) -> Fate:
     if not (findings := _findings_about_limit(preview, block)):
         action = decision.policy.rules.cpu_limit.action
         why = f'It keeps its limit, since rules.cpuLimit.action is "{action}". To remove it, set that to "remove".'
-        return Fate(step, f"kept: cpuLimit.action is {action}", [why])
+        return Fate(step, f"kept: cpuLimit.action is {action}", [why], reasons=action)
     outcome = "denied" if findings[0].outcome == "denied" else "kept"
     reasons = ", ".join(dict.fromkeys(each.reason.code for each in findings))
-    return Fate(step, f"{outcome}: {reasons}", list(map(_sentence, findings)))
+    return Fate(step, f"{outcome}: {reasons}", list(map(_sentence, findings)), reasons=reasons)
 
 
 def _findings_about_limit(preview: Preview, block: Block) -> list[Finding]:
