@@ -16,7 +16,8 @@ PODS_A_NODE, REPLICAS, NAMESPACES, WAIT = 30, 5, 100, 30
 def run(directory: Path) -> None:
     [review] = distinct_reviews(1)
     spec = review["request"]["object"]["spec"]
-    spec["containers"] = spec["containers"][:2]
+    spec["containers"].append(spec["containers"][0] | {"name": "proxy", "ports": []})
+    del spec["initContainers"]
     with ControlPlane(directory) as plane, stand_in_kubelets(plane) as stand_in, ThreadPoolExecutor(4) as pool:
         stand_in.pad_to_pods = PODS_A_NODE
         for number in range(NAMESPACES):

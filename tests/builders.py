@@ -207,7 +207,8 @@ def facts_of(name, *objects, labels=None):
     nodes = [(from_builtins(each, Node), each["proof"]) for each in objects if each["kind"] == "Node"]
     fleet = Fleet([each for each, _ in nodes], {each.kind: proof for each, proof in nodes if proof}) if nodes else None
     shapes = {"LimitRange": LimitRange, "ResourceQuota": Quota, "HorizontalPodAutoscaler": Autoscaler}
-    namespace = from_builtins({"metadata": {"name": name, "labels": labels or {}}}, Namespace)
+    holds = {"qosgate.io/held": next((each["text"] for each in objects if each["kind"] == "Holds"), "")}
+    namespace = from_builtins({"metadata": {"name": name, "labels": labels or {}, "annotations": holds}}, Namespace)
     refusals = {}
     for event in [from_builtins(each, Event) for each in objects if each["kind"] == "Event"]:
         note_refusal(refusals, event, written_time(event, NOW))

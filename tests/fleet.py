@@ -1,14 +1,17 @@
 """16 namespaces and 80 workloads as a platform team finds them, with real controllers.
 
-Three things are stand-ins: the kubelet, which only marks pods ready; Argo Rollouts' controller; and a sidecar injector.
+Three things are stand-ins: the kubelet, Argo Rollouts' controller and a sidecar injector.
 """
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import httpx
+
+from testbed.pod_runner import running_pods
 from testbed.processes import eventually
-from tests.builders import autoscaler, container, first, limit_range, node, owned_by, pod, quota, utilization, workload
+from tests.builders import autoscaler, container, limit_range, node, owned_by, pod, quota, utilization, workload
 from tests.mock_server import other_webhook
 
 NAMESPACES = [f"team-{number:02}" for number in range(16)]
@@ -83,16 +86,6 @@ def inject_sidecar(manifest):
     return {"patch": [{"op": "add", "path": "/spec/containers/-", "value": proxy}]} if is_meshed else {}
 
 
-def _as_kubelet(plane):
-    for each in plane.get("/api/v1/pods?fieldSelector=status.phase=Pending")["items"]:
-        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-        # A container that asks for it cannot start once it has lost its limit.
-        if "fragile" in each["metadata"].get("labels", {}) and "cpu" not in first(each)["resources"]["limits"]:
-            waiting = {"waiting": {"reason": "CreateContainerError", "message": "no such mount"}}
-            status = {"containerStatuses": [{"name": "app", "state": waiting}]}
-        plane.patch(each | {"apiVersion": "v1", "kind": "Pod"}, {"status": status}, "status")
-
-
 def _as_argo(plane):
     for rollout in plane.get(ROLLOUTS)["items"]:
         metadata, spec = rollout["metadata"], rollout["spec"]
@@ -120,39 +113,46 @@ def _as_argo(plane):
 
 
 @contextmanager
-def running_fleet(plane, webhook):
+def argo_rollouts(plane):
     def stand_in():
         for _ in range(20_000):
-            _as_kubelet(plane)
-            _as_argo(plane)
-            if stop.wait(0.1):
+            with suppress(httpx.TransportError, RuntimeError):
+                _as_argo(plane)
+            if stop.wait(0.2):
                 return
 
+    install_custom_resource(plane, "argoproj.io", "v1alpha1", "Rollout")
+    stop, thread = threading.Event(), threading.Thread(target=stand_in)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+@contextmanager
+def running_fleet(plane, webhook):
     def is_up():
         pods = plane.get("/api/v1/pods?fieldSelector=status.phase=Running,metadata.namespace!=qosgate")["items"]
         return len(pods) == 16 * 7 + 28
 
-    install_custom_resource(plane, "argoproj.io", "v1alpha1", "Rollout")
     plane.patch(plane.create(node("one", None)), {"spec": {"taints": None}}).raise_for_status()
-    stop, thread = threading.Event(), threading.Thread(target=stand_in)
     with (
+        argo_rollouts(plane),
         other_webhook(plane, webhook, None, inject_sidecar, name="mesh"),
         plane.controller_manager(CONTROLLERS, "--kube-api-qps=500", "--kube-api-burst=500"),
+        running_pods(plane),
     ):
-        thread.start()
-        try:
-            for number, name in enumerate(NAMESPACES):
-                plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-                for each in constraints(number, name):
-                    # Some were applied and some created, which kubectl apply treats differently.
-                    plane.kubectl("apply" if number % 3 else "create", "-f-", stdin=json.dumps(each)).check_returncode()
-                plane.create(autoscaler(utilization("cpu", 70), namespace=name))
-            eventually(lambda: all(each["status"] for each in plane.get("/api/v1/resourcequotas")["items"]), 60)
-            for number, name in enumerate(NAMESPACES):
-                for each in workloads(number, name):
-                    plane.create(each)
-            eventually(is_up, 120)
-            yield
-        finally:
-            stop.set()
-            thread.join()
+        for number, name in enumerate(NAMESPACES):
+            plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+            for each in constraints(number, name):
+                # Some were applied and some created, which kubectl apply treats differently.
+                plane.kubectl("apply" if number % 3 else "create", "-f-", stdin=json.dumps(each)).check_returncode()
+            plane.create(autoscaler(utilization("cpu", 70), namespace=name))
+        eventually(lambda: all(each["status"] for each in plane.get("/api/v1/resourcequotas")["items"]), 60)
+        for number, name in enumerate(NAMESPACES):
+            for each in workloads(number, name):
+                plane.create(each)
+        eventually(is_up, 120)
+        yield

@@ -107,7 +107,9 @@ class TestOnCgroupV2:
         def measure(**annotations):
             # The mount hides the container's own file, so the kernel's is read from the node's side.
             quotas = 'cat $(find /node -path "*$(echo $POD | tr - _)*" -name cpu.max) | sort -u'
-            app = box("app", f'"$0" "$@" && {quotas}', "250m/500m", args=runtimes.java_command(JAVA_LOAD, "load"))
+            app = box(
+                "app", f'"$0" "$@" 2>/dev/null && {quotas}', "250m/500m", args=runtimes.java_command(JAVA_LOAD, "load")
+            )
             app["env"] = [{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]
             paths = {"programs": (str(CACHE), str(CACHE)), "cgroups": ("/sys/fs/cgroup", "/node")}
             app["volumeMounts"] = [{"name": name, "mountPath": inside} for name, (_, inside) in paths.items()]

@@ -36,6 +36,7 @@ KustomizeOptions = Annotated[
 ]
 Seconds = Annotated[int, typer.Option("--seconds", min=1, max=3600, help="Between the two readings of a kubelet.")]
 SECONDS = 30  # The longest that cAdvisor takes to refresh a container's counters.
+Selector = Annotated[str, typer.Option("--selector", "-l", help="Only workloads or pods with these labels.")]
 TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
 
 

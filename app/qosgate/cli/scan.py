@@ -26,7 +26,7 @@ def scan(
     reason: Annotated[
         list[str] | None, typer.Option(metavar="REASON", help="Only workloads with such a finding; repeatable.")
     ] = None,
-    selector: Annotated[str, typer.Option("--selector", "-l", help="Only workloads or pods with these labels.")] = "",
+    selector: options.Selector = "",
     details: Annotated[bool, typer.Option("--details", help="Print every finding under its workload.")] = False,
     publish: Annotated[bool, typer.Option("--publish", help="Store a Report for each workload.")] = False,
     output: Annotated[Literal["text", "json", "report"], typer.Option("--output", "-o")] = "text",

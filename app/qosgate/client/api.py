@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
@@ -18,6 +18,7 @@ from yarl import URL
 from qosgate.client.access import Access
 from qosgate.client.errors import ClusterError
 from qosgate.client.login import Login
+from qosgate.client.pacing import Pacer
 from qosgate.client.retry import BusyError, retrying
 from qosgate.kube.pod import ApiStruct, Identity, json_decoder
 
@@ -92,6 +93,7 @@ class Client:
     def __init__(self, login: Login, *, retries_reads: bool) -> None:
         self._login, self._retries_reads, self._has_been_answered = login, retries_reads, False
         self.context, self.default_namespace, self.server = login.context, login.namespace, str(login.server)
+        self.pacer: Pacer | None = None
 
     @asynccontextmanager
     async def request(
@@ -205,9 +207,11 @@ class Client:
                 [("Accept", "application/json"), ("User-Agent", "qosgate"), *self._login.impersonation]
             )
             if method == "PATCH":
-                headers["Content-Type"] = "application/merge-patch+json"
+                headers["Content-Type"] = f"application/{'json' if isinstance(body, list) else 'merge'}-patch+json"
             await api.update_params_for_auth(headers, [], ["BearerToken"], path, method, body)
-            response: aiohttp.ClientResponse = (await api.call_api(method, url, headers, body, None, timeout)).response
+            async with self.pacer or nullcontext():
+                sent = await api.call_api(method, url, headers, body, None, timeout)
+            response: aiohttp.ClientResponse = sent.response
             if response.status != HTTPStatus.UNAUTHORIZED or is_renewed:
                 break
             response.release()

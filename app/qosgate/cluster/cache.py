@@ -18,6 +18,7 @@ from qosgate.cluster.silent_refusals import FIRST_MINOR_WITHOUT, SilentRefusals
 from qosgate.engine.agents import Agents
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.fleet import Fleet
+from qosgate.engine.holds import read_holds
 from qosgate.formats.text import quoted
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange
@@ -86,6 +87,7 @@ class ClusterCache:
             Fact({**self._refusals.within(name)}, self._why_unknown(self._refusals)),
             self._keeps_pod_resources,
             self._node_agents(),
+            read_holds(namespace.metadata.annotations.holds) if namespace else {},
         )
 
     def count_refusals(self) -> dict[str, int]:

@@ -17,7 +17,7 @@ from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.policies import read_policy
 from qosgate.engine.evaluate import evaluate
-from qosgate.engine.facts import NO_AGENTS, Facts, Snapshot
+from qosgate.engine.facts import NO_AGENTS, Facts, Snapshot, Surroundings
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
 from qosgate.kube.namespace import Namespace
@@ -47,7 +47,7 @@ def scan(
         setup = await inputs.setup(client, [namespace])
         result, workloads = await take_census(client, inputs, setup, namespace)
         result.against = other.excluding(setup.configmap[0]) if other and setup.configmap else other
-        result.judge(each for each in workloads if _has_labels(each, wanted))
+        result.judge(each for each in workloads if has_labels(each, wanted))
         if all_namespaces and not selector:
             result.idle_exemptions = result.exemptions_matching_nothing()
         if dry_run:
@@ -72,10 +72,7 @@ def scan(
         raise CommandError("--publish stores a Report for every workload, so it takes no filter and no --against.")
     if unknown := sorted(set(reasons) - {each.code for each in Reason}):
         raise CommandError(f"There is no reason {unknown[0]!r}. docs/reasons.md lists them.")
-    try:
-        wanted = parse_selector(selector)
-    except ValueError as error:
-        raise CommandError(f"--selector {error}.") from None
+    wanted = selector_of(selector)
     other = read_policy(against) if against else None
     return inputs.in_cluster(work)
 
@@ -105,15 +102,19 @@ async def take_census(
     with inputs.progress("Pods") as progress:
         async for pod in running_pods(client, namespace, progress):
             on_pod(census.add(pod), pod)
-    surroundings = setup.surroundings
-    if cause := surroundings.agents.unknown:
-        # The webhook does know them, and most clusters have none that could starve.
-        inputs.note(f"Assuming that no node's agent could starve, since {cause}.")
-        surroundings = replace(surroundings, agents=NO_AGENTS)
-    result = ClusterScan(setup.policy, Snapshot(constraints, surroundings), datetime.now(UTC))
+    snapshot = Snapshot(constraints, known_surroundings(inputs, setup))
+    result = ClusterScan(setup.policy, snapshot, datetime.now(UTC))
     result.is_policy_unknown, result.cluster_options = setup.is_policy_unknown, inputs.cluster_options(client)
     result.policy_options = inputs.policy_options
     return result, census.workloads
+
+
+def known_surroundings(inputs: Inputs, setup: Setup) -> Surroundings:
+    if not (cause := setup.surroundings.agents.unknown):
+        return setup.surroundings
+    # The webhook does know them, and most clusters have none that could starve.
+    inputs.note(f"Assuming that no node's agent could starve, since {cause}.")
+    return replace(setup.surroundings, agents=NO_AGENTS)
 
 
 async def try_patches(
@@ -145,6 +146,13 @@ async def add_what_was_told(client: Client, namespace: str, rows: Sequence[Scann
             row.told.append(f"The record of pod {pod.metadata.name} says: {summary}.")
 
 
-def _has_labels(live: LiveWorkload, selector: LabelSelector) -> bool:
+def selector_of(text: str) -> LabelSelector:
+    try:
+        return parse_selector(text)
+    except ValueError as error:
+        raise CommandError(f"--selector {error}.") from None
+
+
+def has_labels(live: LiveWorkload, selector: LabelSelector) -> bool:
     own = live.controller.metadata.labels if live.controller else {}
     return selects(selector, live.workload.pod.metadata.labels | own)

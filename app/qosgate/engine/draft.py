@@ -39,7 +39,7 @@ class Draft:
         self.before = self.blocks = blocks
         self.raises = read_raises(pod)
         """The earlier ones that the pod tells of."""
-        if self.has_our_volume and not self.raises and not stage.is_resize:
+        if self.has_our_volume and not self.raises and not stage.is_running:
             self.raises = raises_of_a_bare_copy(pod, blocks)
         self.raised: dict[str | None, Ceiling] = {}
         self.has_inflated_limit = False

@@ -7,6 +7,7 @@ import msgspec
 
 from qosgate.engine.agents import Agents
 from qosgate.engine.fleet import Fleet
+from qosgate.engine.holds import Holds, read_holds
 from qosgate.engine.refusals import Refusals
 from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.limitrange import LimitRange, default_limits
@@ -45,6 +46,8 @@ class Facts(msgspec.Struct, frozen=True, gc=False):
     keeps_pod_resources: Fact[bool] = Fact(True)
     """Otherwise the API server drops `spec.resources` once mutation is over."""
     agents: Fact[Agents] = NO_AGENTS
+    holds: Holds = {}
+    """As current as the labels."""
 
     @property
     def default_limits(self) -> set[Quantity | None]:
@@ -73,10 +76,12 @@ class Snapshot:
         self.surroundings = surroundings or Surroundings()
         self._facts: dict[str, Facts] = {}
         self._labels: dict[str, dict[str, str]] = {}
+        self._holds: dict[str, Holds] = {}
         self._objects: dict[tuple[type, str], list[Any]] = {}
         for each in constraints:
             if isinstance(each, Namespace):
                 self._labels[each.metadata.name] = each.metadata.labels
+                self._holds[each.metadata.name] = read_holds(each.metadata.annotations.holds)
             else:
                 self._objects.setdefault((type(each), each.metadata.namespace), []).append(each)
 
@@ -95,11 +100,13 @@ class Snapshot:
                 Fact(self.surroundings.refusals.get(namespace, {})),
                 Fact(self.surroundings.keeps_pod_resources),
                 self.surroundings.agents,
+                self._holds.get(namespace, {}),
             )
         return self._facts[namespace]
 
-    def suppose_label(self, namespace: str, key: str, value: str | None) -> None:
-        """None takes it off."""
+    def suppose(self, namespace: str, key: str, value: str | None, holds: Holds) -> None:
+        """That the namespace has these holds and this label, or with None lacks it."""
+        self._holds[namespace] = holds
         labels = {**self._labels.get(namespace, {}), key: value}
         self._labels[namespace] = {key: value for key, value in labels.items() if value is not None}
         self._facts.pop(namespace, None)

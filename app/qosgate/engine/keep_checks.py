@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from qosgate.engine.draft import Draft
 from qosgate.engine.facts import Facts
+from qosgate.engine.holds import EVERY_WORKLOAD, hold_on
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.engine.refusals import TEXT_CHARACTERS, latest_in_namespace, latest_refusal
 from qosgate.engine.stage import Stage
@@ -133,6 +134,15 @@ def opt_out(draft: Draft) -> Explanation | None:
     return None
 
 
+def held(draft: Draft) -> Explanation | None:
+    holds, namespace = draft.facts.holds, draft.facts.namespace
+    if not holds or (key := hold_on(draft.pod.metadata, holds)) is None:
+        return None
+    if key == EVERY_WORKLOAD:
+        return Reason.NAMESPACE_HELD.explain(why=quoted(holds[key], TEXT_CHARACTERS), namespace=namespace)
+    return Reason.HELD.explain(why=quoted(holds[key], TEXT_CHARACTERS), namespace=namespace, workload=quoted(key, 330))
+
+
 class KeepCheck(NamedTuple):
     find: Callable[[Draft], Explanation | None]
     stages: Collection[Stage] = tuple(Stage)
@@ -153,6 +163,7 @@ KEEP_CHECKS = [
     KeepCheck(windows),
     KeepCheck(virtual_node),
     KeepCheck(opt_out),
+    KeepCheck(held, holds=("removal", "raise", "addition")),
 ]
 
 

@@ -52,7 +52,7 @@ class PinPlanner:
         plan = PinPlan([], [])
         if (container := block.container) is None:
             return plan
-        if self._draft.stage.is_resize:
+        if self._draft.stage.is_running:
             # A running pod cannot be given a pin. It has the one for the limit that it was created with.
             return PinPlan([], [], shows_quota=mounted_file(container) is not None)
         if (volume := self._volume_readers.get(container.name)) is not None:

@@ -40,6 +40,7 @@ _DO_WITHOUT_MOUNT = (
 _KEEP_OFF_NODES = "keep the pod off such nodes with a nodeSelector or a taint"
 _LEAVE_TO_WEBHOOK = "Leave it to the webhook"
 _CATCH_UP = "Recreate the pod once qosgate has caught up with the cluster"
+_NEW_POD = "Replace the pod"
 _SET_IN_WORKLOAD = "Set the value in the workload"
 
 
@@ -152,6 +153,16 @@ class Reason(Enum):
         "To change the limit, delete the annotation qosgate.io/keep-cpu-limit or set rules.cpuLimit.allowOptOut to "
         "false",
         "rules.cpuLimit.allowOptOut",
+    )
+    HELD = Entry(
+        "held",
+        "a rollout has put its workload back, giving the reason {why}",
+        "To release it, run `qosgate rollout start -n {namespace} --workload {workload}`",
+    )
+    NAMESPACE_HELD = Entry(
+        "held",
+        "a rollout has put its namespace back, giving the reason {why}",
+        "To release it, run `qosgate rollout start -n {namespace}`",
     )
     POD_LEVEL_LIMIT = Entry(
         "pod-level",
@@ -274,6 +285,14 @@ class Reason(Enum):
         f"To change the limit, {_NAME_THE_RUNTIME}",
         "rules.runtimes.unknown",
     )
+
+    # Why a running container's CPU limit is not raised in place.
+    WHOLE_CORE = Entry("in-place", "a higher limit would change how many CPUs its program counts", _NEW_POD)
+    CLASS_IN_PLACE = Entry("in-place", "the pod is Guaranteed, and a resize cannot change its class", _NEW_POD)
+    POD_LEVEL_IN_PLACE = Entry("in-place", "a pod with spec.resources cannot be resized", _NEW_POD)
+    RESIZE_RESTARTS = Entry("in-place", "its resizePolicy would restart it for a change of CPU", _NEW_POD)
+    READ_IN_PLACE = Entry("in-place", "{what} reads the limit, and would take the new value", _NEW_POD)
+    SET_BY_RESIZE = Entry("in-place", "somebody has set it by a resize", _NEW_POD)
 
     # Why a value is not added or raised.
     LIMIT_RANGE_BOUND = Entry(

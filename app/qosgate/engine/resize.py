@@ -18,6 +18,7 @@ from qosgate.engine.draft import Draft
 from qosgate.engine.evaluate import why_skipped
 from qosgate.engine.facts import Facts
 from qosgate.engine.findings import Finding, finding
+from qosgate.engine.in_place import within_the_class
 from qosgate.engine.keep_checks import recent_refusal
 from qosgate.engine.limits import change_limits
 from qosgate.engine.quota_file import mounted_file
@@ -34,8 +35,6 @@ from qosgate.kube.qos import QosClass, qos_class
 from qosgate.kube.quantity import Quantity
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Rules
-
-_RESIZABLE = ("container", "sidecar")
 
 
 def evaluate_resize(
@@ -90,14 +89,9 @@ def restoring_changes(
     qos, is_refused = qos_class(before), recent_refusal(running, rules.cpu_limit, facts, now) is not None
     changes = _restored_limits(blocks, removed, facts, is_demanded=is_refused or _needs_limits(running, qos, facts))
     changes += _lowered_limits(before, blocks, read_raises(running), rules, facts, is_refused=is_refused)
-
-    def result() -> Sequence[Block]:
-        return with_values(blocks, "limits", CPU, {each.block.name: each.new for each in changes})
-
-    if changes and qos_class(result()) != qos:
-        # A resize cannot make the pod Guaranteed again.
-        changes[0] = replace(changes[0], new=Quantity((changes[0].new or 0) + 1))
-    if any(each.refusing_key(result(), CPU) for each in facts.limit_ranges.value):
+    changes = within_the_class(before, blocks, changes)
+    result = with_values(blocks, "limits", CPU, {each.block.name: each.new for each in changes})
+    if any(each.refusing_key(result, CPU) for each in facts.limit_ranges.value):
         return refills
     return refills + [each for each in changes if each.new != each.old]
 
@@ -152,7 +146,7 @@ def _restored_limits(
             block, "limits", CPU, limit, limit_to_put_back(block, removed[block.name]), "cpuLimit", is_restored=True
         )
         for block in resized
-        if block.name in removed and block.role in _RESIZABLE and (limit := block.limits.get(CPU)) in not_the_authors
+        if block.name in removed and block.is_resizable and (limit := block.limits.get(CPU)) in not_the_authors
     ]
 
 
@@ -168,7 +162,7 @@ def _lowered_limits(
             and limit
             and limit == running.get(block.name)
             and earlier.old < limit <= earlier.new
-            and block.role in _RESIZABLE
+            and block.is_resizable
         ):
             least = limit_to_put_back(block, earlier.old)
             spans[block.name] = Span(least, least if is_refused else limit)

@@ -12,6 +12,7 @@ class Stage(Enum):
     MIRROR = "A kubelet reports a static pod."
     RESIZE = "A mutating call about a running pod, of which only the resources can change."
     RESIZE_VALIDATION = "The validating call about that pod."
+    IN_PLACE = "A rollout is about to resize a running pod itself."
 
     @property
     def is_final(self) -> bool:
@@ -20,3 +21,7 @@ class Stage(Enum):
     @property
     def is_resize(self) -> bool:
         return self is Stage.RESIZE or self is Stage.RESIZE_VALIDATION
+
+    @property
+    def is_running(self) -> bool:
+        return self.is_resize or self is Stage.IN_PLACE

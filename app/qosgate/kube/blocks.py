@@ -32,6 +32,10 @@ class Block(msgspec.Struct, frozen=True, eq=False, gc=False):
         # Cut to the longest valid name, since one message can be repeated for every container.
         return "spec.resources" if self.name is None else f'{self.role} "{self.name[:63]}"'
 
+    @property
+    def is_resizable(self) -> bool:
+        return self.role in ("container", "sidecar")
+
     def section(self, section: Section) -> ResourceList:
         return self.requests if section == "requests" else self.limits
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from qosgate.kube.pod import ApiStruct, Metadata
-from qosgate.kube.running import Condition
+from qosgate.kube.pod import ApiStruct
+from qosgate.kube.running import Condition, VersionedMetadata
 
 REVISION = "ControllerRevision"
 CONTROLLER_VERSIONS = {
@@ -21,17 +21,21 @@ CONTROLLER_VERSIONS = {
 }
 
 
-class ControllerMetadata(Metadata):
+class ControllerMetadata(VersionedMetadata):
     generation: int = 0
 
 
 class RollingUpdate(ApiStruct):
     partition: int = 0
+    max_unavailable: int | str | None = None
+    max_surge: int | str | None = None
 
 
 class Strategy(ApiStruct):
     type: str = ""
     rolling_update: RollingUpdate = msgspec.field(default_factory=RollingUpdate)
+    canary: RollingUpdate | None = None
+    """An Argo Rollout's."""
 
 
 class Named(ApiStruct):

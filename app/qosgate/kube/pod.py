@@ -126,6 +126,11 @@ class ContainerProbe(ApiStruct):
     exec: Exec | None = None
 
 
+class ResizePolicy(ApiStruct):
+    resource_name: str = ""
+    restart_policy: str = ""
+
+
 class Container(ApiStruct):
     name: str
     image: str = ""
@@ -141,6 +146,11 @@ class Container(ApiStruct):
     liveness_probe: ContainerProbe | None = None
     readiness_probe: ContainerProbe | None = None
     startup_probe: ContainerProbe | None = None
+    resize_policy: tuple[ResizePolicy, ...] = ()
+
+    @property
+    def restarts_for_cpu(self) -> bool:
+        return ResizePolicy(CPU, "RestartContainer") in self.resize_policy
 
 
 class DownwardApiFile(ValueSource):
@@ -159,9 +169,14 @@ class Projected(ApiStruct):
     sources: tuple[Projection, ...] | None = None
 
 
+class ClaimSource(ApiStruct):
+    claim_name: str = ""
+
+
 class Volume(Projection):
     name: str = ""
     projected: Projected | None = None
+    persistent_volume_claim: ClaimSource | None = None
 
 
 class AffinityTerm(ApiStruct):

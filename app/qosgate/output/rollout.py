@@ -1,75 +1,163 @@
-"""How far a rollout has got."""
+"""What has come of a rollout, and how far one has got."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from qosgate.engine.holds import EVERY_WORKLOAD
+from qosgate.formats.text import first_few
+from qosgate.output import units
 from qosgate.output.scan import UNIT_NOTE
-from qosgate.output.terminal import Page
-from qosgate.preview.restarts import why_left
-from qosgate.preview.scan import NamespaceTotals
+from qosgate.output.terminal import Page, bold, command_line, count
+from qosgate.preview.scan import LimitCount
+from qosgate.rollout.observing import Sight
+from qosgate.rollout.state import State
+from qosgate.rollout.verdicts import Standing, standing_of
+
+_NAMESPACES_NAMED = 10
 
 
-class NamespaceStatus(NamedTuple):
-    name: str
-    totals: NamespaceTotals
-    watching: list[str]
-    put_back: dict[str, str]
+class Outcome(NamedTuple):
+    """Of one namespace."""
 
-    @property
-    def modes(self) -> str:
-        return ",".join(sorted({row.preview.decision.mode for row in self.totals.rows}))
-
-    def workloads(self) -> Iterator[tuple[str, str, str]]:
-        """Each one that a rollout concerns, with its state and why."""
-        for row in self.totals.rows:
-            name = row.name
-            if name in self.watching:
-                yield name, "restarting", "a rollout is watching it, or was interrupted"
-            elif name in self.put_back and not row.patched:
-                yield name, "put back", self.put_back[name]
-            elif row.unpatched:
-                why = why_left(row.live)
-                yield name, "left" if why else "waiting", why or ""
-            elif row.patched:
-                yield name, "patched", ""
+    sight: Sight
+    state: State | None = None
+    """None if it was skipped."""
+    why_unfinished: str | None = None
+    why_skipped: str = ""
+    throttling: Mapping[str, tuple[float, float | None]] = {}
+    """By workload, before and after."""
 
 
-def status_text(namespaces: Sequence[NamespaceStatus], page: Page) -> list[str]:
-    if not namespaces:
+def release_command(namespace: str, held: str, options: Sequence[str]) -> str:
+    which = [] if held == EVERY_WORKLOAD else [f"--workload={held}"]
+    return command_line("qosgate", "rollout", "start", f"--namespace={namespace}", *which, *options)
+
+
+def outcome_text(outcomes: Sequence[Outcome], page: Page, options: Sequence[str]) -> list[str]:
+    if not outcomes:
+        return ["There are no workloads."]
+    lines = [""]
+    if rows := [row for each in outcomes for row in _throttling(each)]:
+        lines += [*page.table(("WORKLOAD", "THROTTLED BEFORE", "AFTER"), rows), ""]
+    for each in outcomes:
+        if each.state:
+            lines += _remains(each.sight, each.state, page, options)
+            lines += page.wrap(_result(each, each.state), later="    ")
+    if len(outcomes) > 1:
+        groups = {
+            "Done": [each for each in outcomes if each.state and not each.why_unfinished],
+            "Not finished": [each for each in outcomes if each.why_unfinished],
+            "Skipped": [each for each in outcomes if not each.state],
+        }
+        for title, found in groups.items():
+            names = first_few([each.sight.name for each in found], _NAMESPACES_NAMED)
+            lines += map(bold, page.wrap(f"{title}: {count(len(found), 'namespace')}, {names}.")) if found else []
+    return lines
+
+
+def status_text(sights: Sequence[Sight], page: Page, options: Sequence[str]) -> list[str]:
+    if not (sights := _in_use(sights)):
         return ["There are no workloads."]
     rows, details = [], []
-    for each in namespaces:
-        workloads, limits = list(each.workloads()), each.totals.limits
-        states = [state for _, state, _ in workloads]
-        rows.append(
-            (
-                each.name,
-                each.modes,
-                states.count("patched"),
-                states.count("waiting"),
-                f"{limits.gone:,} of {limits.total:,}" + (f", and {limits.raised:,} raised" if limits.raised else ""),
-            )
-        )
-        if "enforce" not in each.modes and not each.put_back:
-            continue
-        for name, state, why in workloads:
-            details += page.wrap(f"{each.name} {name}: {why}.", f"{state:<12}") if why else []
+    for each in sights:
+        standings, limits = _standings(each), _limits(each)
+        states, raised = [one.state for one in standings], limits.raised + _raised_in_place(each)
+        gone = f"{limits.gone:,} of {limits.total:,}" + (f", and {raised:,} raised" if raised else "")
+        rows.append((each.name, ",".join(_modes(each)), states.count("patched"), states.count("waiting"), gone))
+        if "enforce" in _modes(each) or each.observed.namespace.progress:
+            for name, state, why, is_held in standings:
+                details += page.wrap(f"{each.name} {name}: {why}.", f"{state:<12}") if why and not is_held else []
+        details += _holds(each, page, options)
     table = page.table(("NAMESPACE", "MODE", "WORKLOADS PATCHED", "WAITING", "LIMITS GONE"), rows)
     return [*table, *page.wrap(UNIT_NOTE), *([""] if details else []), *details]
 
 
-def status_json(namespaces: Sequence[NamespaceStatus]) -> dict[str, Any]:
+def status_json(sights: Sequence[Sight]) -> dict[str, Any]:
     return {
         "version": 1,
         "namespaces": [
             {
                 "name": each.name,
-                "modes": each.modes.split(","),
-                "limits": each.totals.limits.total,
-                "limitsGone": each.totals.limits.gone,
-                "limitsRaised": each.totals.limits.raised,
-                "workloads": [{"name": name, "state": state, "why": why} for name, state, why in each.workloads()],
+                "modes": _modes(each),
+                "limits": _limits(each).total,
+                "limitsGone": _limits(each).gone,
+                "limitsRaised": _limits(each).raised + _raised_in_place(each),
+                "held": each.observed.namespace.holds,
+                "workloads": [{"name": one.name, "state": one.state, "why": one.why} for one in _standings(each)],
             }
-            for each in namespaces
+            for each in _in_use(sights)
         ],
     }
+
+
+def _in_use(sights: Sequence[Sight]) -> list[Sight]:
+    return [each for each in sights if each.scan.rows or each.observed.namespace.holds]
+
+
+def _modes(sight: Sight) -> list[str]:
+    return sorted({row.preview.decision.mode for row in sight.scan.rows} or {sight.policy.mode})
+
+
+def _standings(sight: Sight) -> list[Standing]:
+    return [found for each in sight.observed.workloads.values() if (found := standing_of(each, sight.observed))]
+
+
+def _limits(sight: Sight) -> LimitCount:
+    return sum((row.limits for row in sight.scan.rows), LimitCount())
+
+
+def _raised_in_place(sight: Sight) -> int:
+    return sum(len(pod.old_limits) for pod in sight.observed.pods if pod.is_raised_in_place)
+
+
+def _throttling(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
+    for name, (before, after) in sorted(outcome.throttling.items(), key=lambda each: each[1][0], reverse=True):
+        rows = [row for row in outcome.sight.scan.rows if row.name == name]
+        is_free = rows and all(row.limits.gone == row.limits.total for row in rows)
+        yield f"{outcome.sight.name} {name}", units.share(before), "no limit" if is_free else units.share(after)
+
+
+def _holds(sight: Sight, page: Page, options: Sequence[str]) -> Iterator[str]:
+    for key, why in sight.observed.namespace.holds.items():
+        what = f"all of {sight.name}" if key == EVERY_WORKLOAD else f"{sight.name} {key}"
+        yield from page.wrap(f"{what}: {why}. To release it:", f"{'held':<12}")
+        yield f"{'':<10}{release_command(sight.name, key, options)}"
+
+
+def _remains(sight: Sight, state: State, page: Page, options: Sequence[str]) -> Iterator[str]:
+    """Each workload that is not as the run wanted it, and why."""
+    observed, goal = sight.observed, state.goal
+    for name, workload in observed.workloads.items():
+        pods, standing = observed.pods_of(name), standing_of(workload, observed)
+        is_open = any(pod.lacks_a_change if goal.is_start else pod.is_patched or pod.unapplied for pod in pods)
+        if not (goal.touches(name) and (is_open or name in state.failures)) or (goal.is_start and name in state.holds):
+            continue
+        causes = [state.failures.get(name), state.left.get(name), standing and standing.why]
+        for pod in pods:
+            causes += [observed.refusals.get(pod.uid), state.given_up.get(pod.uid), pod.why_not_resized]
+        if goal.is_start and standing and standing.state == "raised":
+            why = state.left.get(name) or standing.why
+            yield from page.wrap(f"{sight.name} {name}, until its next deploy{why and ': '}{why}.", f"{'raised':<12}")
+        else:
+            causes = [each for each in causes if each and each != observed.hold_on(name)]
+            yield from page.wrap(
+                f"{sight.name} {name}: {causes[0] if causes else 'it takes a new pod'}.", f"{'left':<12}"
+            )
+    yield from _holds(sight, page, options)
+
+
+def _result(outcome: Outcome, state: State) -> str:
+    sight, goal, limits = outcome.sight, state.goal, _limits(outcome.sight)
+    raised = limits.raised + _raised_in_place(sight)
+    figures = f"{limits.gone:,} of its {limits.total:,} CPU limits are gone" + (
+        f" and {raised:,} raised" if raised else ""
+    )
+    if outcome.why_unfinished:
+        pods = sum(pod.is_patched for pod in sight.observed.pods)
+        now = f"Pods that run patched there: {pods:,}." if pods else "No pod runs patched there."
+        return f"Namespace {sight.name} is not finished: {outcome.why_unfinished}. {now}"
+    if goal.is_start:
+        is_ours = goal.label == "enforce" and not sight.observed.namespace.has_anothers_label
+        return f"Namespace {sight.name} is enforced, and {figures}." + (" Commit its label." if is_ours else "")
+    whose = "its pods" if goal.workloads is None else f"the pods of {first_few(sorted(goal.workloads), 3)}"
+    return f"In namespace {sight.name}, {whose} have their limits, and new ones keep theirs."

@@ -10,7 +10,6 @@ from qosgate.formats.text import first_few, quoted
 from qosgate.output.check import workload_json
 from qosgate.output.terminal import Page, bold, command_line, count, finding_line
 from qosgate.preview.plan import plan_namespaces
-from qosgate.preview.restarts import RESTARTED_BY_KUBECTL, why_left
 from qosgate.preview.scan import (
     ClusterScan,
     LimitCount,
@@ -19,6 +18,7 @@ from qosgate.preview.scan import (
     ScannedWorkload,
     by_workload,
 )
+from qosgate.rollout.strategies import RESTARTED_BY_KUBECTL, disruption_of, why_left
 
 UNIT_NOTE = "A limit is counted for each container of each pod, and a workload with no pod counts as one."
 
@@ -184,18 +184,15 @@ def _next_steps(scan: ClusterScan, page: Page) -> Iterator[str]:
         yield from ("", "To see what would free more:", command_line("qosgate", "plan", *where, *scan.cluster_options))
     waiting = [row for row in scan.rows if row.unpatched and row.preview.allowed]
     regaining = [row for row in scan.rows if row.patched and row.preview.allowed and _gets_a_limit_back(row)]
-    for row in scan.rows:
-        if row.unpatched and _is_enforced(row) and row.live.controller and (why := why_left(row.live)):
-            yield from ("", *page.wrap(f"{row.preview.workload} keeps its unpatched pods for now: {why}."))
-    for title, rows in (
-        ("To patch the running pods of workloads that are enforced:", [row for row in waiting if _is_enforced(row)]),
-        ("To give patched pods the limits that their next pods will have:", regaining),
-    ):
-        if commands := dict.fromkeys(filter(None, (_restart(scan, row) for row in rows))):
-            yield from ("", *page.wrap(title), *(f"  {each}" for each in commands))
-    if any(not _is_enforced(row) for row in waiting):
+    if waiting:
+        purpose = (
+            "patch the running pods" if all(map(_is_enforced, waiting)) else "enforce, and relieve the running pods"
+        )
         start = command_line("qosgate", "rollout", "start", *where, *scan.cluster_options)
-        yield from ("", *page.wrap("To enforce, and restart only what would change:"), start)
+        yield from ("", *page.wrap(f"To {purpose} with no loss of service:"), start)
+    if commands := dict.fromkeys(filter(None, (_restart(scan, row) for row in regaining))):
+        title = "To give patched pods the limits that their next pods will have:"
+        yield from ("", *page.wrap(title), *(f"  {each}" for each in commands))
 
 
 def _is_enforced(row: ScannedWorkload) -> bool:
@@ -207,11 +204,11 @@ def _gets_a_limit_back(row: ScannedWorkload) -> bool:
 
 
 def _restart(scan: ClusterScan, row: ScannedWorkload) -> str | None:
-    """None where there is no such command, it would do no good, or the new pods would be denied."""
+    """None where there is no such command, it would do no good or cause downtime, or the new pods would be denied."""
     workload = row.preview.workload
     if workload.kind not in RESTARTED_BY_KUBECTL or (_is_enforced(row) and not row.preview.allowed):
         return None
-    if row.live.controller and why_left(row.live):
+    if row.live.controller and (why_left(row.live) or disruption_of(row.live).downtime):
         return None
     target = f"{workload.kind.lower()}/{workload.name}"
     return command_line(

@@ -24,7 +24,7 @@ from qosgate.patching.second_call import edit_for_a_second_call
 JsonPatch = list[dict[str, Any]]
 
 # Even an annotation could get such a pod refused, or recreated.
-_UNTOUCHED = (Reason.REFUSED, Reason.OWNER, Reason.CLUSTER_UNKNOWN, Reason.CONFLICT)
+_UNTOUCHED = (Reason.REFUSED, Reason.OWNER, Reason.CLUSTER_UNKNOWN, Reason.CONFLICT, Reason.HELD, Reason.NAMESPACE_HELD)
 _POINTERS = Memo[JsonPath, str](
     lambda path: "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 )

@@ -10,7 +10,8 @@ from typing import Literal
 import msgspec
 
 from qosgate.engine.changes import Change, EnvChange, ResourceChange
-from qosgate.kube.blocks import Block, Section
+from qosgate.engine.in_place import limits_given_back
+from qosgate.kube.blocks import Block, Section, blocks_of
 from qosgate.kube.pod import CPU, Pod, ResourceFieldRef, encode_json, json_decoder
 from qosgate.kube.quantity import Quantity
 
@@ -35,6 +36,8 @@ class BlockRecord(msgspec.Struct, omit_defaults=True, gc=False):
     env: dict[str, EnvRecord] = {}
     mount: str | None = None
     """The name of the quota file that was mounted, which is empty if none was."""
+    in_place: bool = msgspec.field(default=False, name="inPlace")
+    """Whether all that was done to it was done while it ran."""
 
     def old_values(self) -> Iterator[tuple[Section, str, Quantity | None]]:
         for resource, value in self.requests.items():
@@ -74,6 +77,10 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         entries.update(self.containers.items())
         return {name: limit for name, entry in entries.items() if entry and (limit := entry.limits.get(CPU))}
 
+    @property
+    def is_in_place(self) -> bool:
+        return self.pod is None and all(each.in_place for each in self.containers.values())
+
     def summary(self) -> str:
         removed = [f"{name or 'the pod'} had a CPU limit of {limit}" for name, limit in self.cpu_limits().items()]
         kept = [f"{name or 'the pod'} keeps its CPU limit for {' and '.join(why)}" for name, why in self.kept.items()]
@@ -96,6 +103,16 @@ def read_record(pod: Pod) -> Record | None:
 
 
 def is_patched(pod: Pod) -> bool:
-    """A record may also hold nothing but the reasons for kept limits."""
+    """Whether it runs with some value of qosgate's. An undo leaves the record, and any pins, which then do nothing."""
     record = read_record(pod)
-    return record is not None and bool(record.containers or record.pod)
+    return record is not None and (bool(limits_given_back(pod, record.cpu_limits())) or has_added_values(pod, record))
+
+
+def has_added_values(pod: Pod, record: Record) -> bool:
+    """Any but a CPU limit, none of which a resize could take away."""
+    return any(
+        (section, resource) != ("limits", CPU) and block.section(section).get(resource) != old
+        for block in blocks_of(pod.spec)
+        if (entry := record.entry(block))
+        for section, resource, old in entry.old_values()
+    )

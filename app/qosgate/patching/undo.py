@@ -10,6 +10,7 @@ from qosgate.engine.quota_file import VOLUME, file_named, mounted_file
 from qosgate.engine.recorded_changes import with_earlier_changes
 from qosgate.kube.blocks import Block
 from qosgate.kube.pod import Container, EnvVar, Pod, Resources, ValueSource, VolumeMount
+from qosgate.kube.quantity import Quantity
 from qosgate.patching.record import BlockRecord, Record
 
 
@@ -90,4 +91,8 @@ def _old_resources(resources: Resources | None, entry: BlockRecord) -> Resources
             getattr(old, section).pop(resource, None)
         else:
             getattr(old, section)[resource] = value
+    # A resize may have taken a request past the old limit. Above it by a hair, so that the class stays as it is.
+    for resource, limit in old.limits.items():
+        if (request := old.requests.get(resource, 0)) > limit:
+            old.limits[resource] = Quantity(request + 1)
     return old

@@ -39,6 +39,7 @@ class Running(NamedTuple):
     is_patched: bool
     raised_from: frozenset[tuple[str | None, Quantity]] = frozenset()
     """The author's value of each limit that has been raised."""
+    is_raised_in_place: bool = False
 
     @property
     def unlimited_requests(self) -> int:
@@ -104,7 +105,7 @@ class Census:
             self._add_injected(live, submitted)
         if is_newest:
             live.newest = Pod(pod.metadata)
-        live.running[summary := _summary(pod)] += 1
+        live.running[summary := summary_of(pod)] += 1
         if kind == "DaemonSet":
             live.nodes.setdefault(summary, []).append(min(Placement.of(pod.spec).named_nodes or [""]))
         return Workload(kind, namespace, name, pod)
@@ -173,7 +174,7 @@ def _container_names(pod: Pod) -> set[str]:
     return {each.name for each in (*pod.spec.init_containers, *pod.spec.containers)}
 
 
-def _summary(pod: Pod) -> Running:
+def summary_of(pod: Pod) -> Running:
     blocks = blocks_of(pod.spec)
     values = [
         ((block.name, section, resource), value)
@@ -183,4 +184,6 @@ def _summary(pod: Pod) -> Running:
     ]
     raises = read_raises(pod)
     raised = frozenset((block.name, old) for block in blocks if (old := raised_from(block, raises)))
-    return Running(frozenset(block.name for block in blocks), tuple(values), qos_class(blocks), is_patched(pod), raised)
+    is_in_place = bool(raised and (record := read_record(pod)) and record.is_in_place)
+    names = frozenset(block.name for block in blocks)
+    return Running(names, tuple(values), qos_class(blocks), is_patched(pod), raised, is_in_place)

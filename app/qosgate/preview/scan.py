@@ -79,7 +79,7 @@ class ScannedWorkload:
     @property
     def unpatched(self) -> int:
         """The running pods that lack a change which enforcing makes to the next."""
-        return sum(pods for each, pods in self.live.running.items() if _lacks_a_change(each, self.preview.decision))
+        return sum(pods for each, pods in self.live.running.items() if lacks_a_change(each, self.preview.decision))
 
     @property
     def limits(self) -> LimitCount:
@@ -214,9 +214,8 @@ def count_limits(live: LiveWorkload, decision: Decision) -> LimitCount:
         values = dict(running.values)
         for name, fate in fates.items():
             if name in running.names:
-                is_done = (
-                    _is_raised(running, name, decision) if fate == "raised" else (name, "limits", CPU) not in values
-                )
+                is_raised = _is_raised(running, name, decision) and not running.is_raised_in_place
+                is_done = is_raised if fate == "raised" else (name, "limits", CPU) not in values
                 _count(total, fate, pods, is_done=is_done)
     return total
 
@@ -240,12 +239,16 @@ def _is_raised(running: Running, name: str | None, decision: Decision) -> bool:
     return name in decision.raised and (name, decision.raised[name].authors) in running.raised_from
 
 
-def _lacks_a_change(running: Running, decision: Decision) -> bool:
+def lacks_a_change(running: Running, decision: Decision) -> bool:
     values = dict(running.values)
     for change in decision.changes:
         if isinstance(change, ResourceChange) and change.rule and change.block.name in running.names:
             value = values.get((change.block.name, change.section, change.resource))
-            if (value is not None) if change.new is None else (value is None or value == change.old):
+            if change.new is None:
+                lacks_it = value is not None
+            else:
+                lacks_it = value in (None, change.old) or (running.is_raised_in_place and (value or 0) < change.new)
+            if lacks_it:
                 return True
     return False
 
@@ -259,10 +262,8 @@ def _differences(live: LiveWorkload, decision: Decision) -> Iterator[Finding]:
             limit = values.get((before.name, "limits", CPU))
             is_expected = limit in (before.limits.get(CPU), after.limits.get(CPU))
             # A pod that was raised where the next will lose its limit only lacks that change.
-            is_expected |= (
-                before.name,
-                before.limits.get(CPU),
-            ) in running.raised_from and before.limits != after.limits
+            if (before.name, before.limits.get(CPU)) in running.raised_from:
+                is_expected |= running.is_raised_in_place or before.limits != after.limits
             if before.name in running.names and not is_expected and not _is_raised(running, before.name, decision):
                 others[index, f"a CPU limit of {limit}" if limit else "no CPU limit"] += pods
     for (index, now), pods in others.items():

@@ -1,1 +1,1 @@
-"""Enforces in a namespace and restarts its workloads, paced and watched. All state is in the cluster."""
+"""qosgate rollout: surveys the namespaces, asks, runs a loop in each, and says what has come of it."""

@@ -4,8 +4,9 @@ The counters run from a container's start. So one reading gives its whole life, 
 """
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Set
 from datetime import UTC, datetime, timedelta
 
 from qosgate.client.api import Client, Collection
@@ -23,6 +24,8 @@ from qosgate.usage.window import Window
 _REQUESTS_A_SECOND = 50
 _AT_ONCE = 16
 _ANSWER_SECONDS = 20
+_REFRESH_SECONDS = 30
+_POLL_SECONDS = 4
 _REFUSED = "reading the kubelets takes the RBAC permission to get nodes/proxy, which you lack"
 
 
@@ -35,7 +38,7 @@ class Kubelets:
         self._client = client
         self._nodes = {each.metadata.name: each for each in nodes}
         self._pacer = Pacer(_REQUESTS_A_SECOND, _AT_ONCE)
-        self._has_been_answered = False
+        self._has_been_answered = self._is_refused = False
 
     async def look(self, seconds: int, pods: Pods, progress: OnProgress) -> History:
         """With 0 seconds there is one reading, and each container's whole life stands for the present."""
@@ -73,7 +76,29 @@ class Kubelets:
             raise UnreachableError(f"no kubelet could be read. On node {nodes[0]}, {history.silent_nodes[nodes[0]]}")
         return history
 
-    async def _read(self, name: str, pods: Pods) -> dict[ContainerKey, Counters]:
+    async def runs_on(self, node: str, pods: Set[tuple[str, str]], refreshes: int) -> dict[ContainerKey, Run]:
+        """Of these pods, by namespace and name, and as far as they can be read.
+
+        With 0 `refreshes` it is each container's life so far. Otherwise it waits until cAdvisor has taken that many
+        new samples, and gives what happened between the last two.
+        """
+        samples: dict[ContainerKey, list[Counters]] = {}
+        deadline = time.monotonic() + refreshes * _REFRESH_SECONDS
+        with contextlib.suppress(_SilentNodeError, UnreachableError):
+            while True:
+                latest = await self._read(node, {namespace for namespace, _ in pods})
+                samples = {key: samples.get(key, []) for key in latest if key[:2] in pods}
+                for key, own in samples.items():
+                    own += [] if own and own[-1].time == latest[key].time else [latest[key]]
+                if time.monotonic() > deadline or all(len(own) > refreshes for own in samples.values()):
+                    break
+                await asyncio.sleep(_POLL_SECONDS)
+        complete = {key: own for key, own in samples.items() if len(own) > refreshes}
+        return {key: run_between(own[-2] if refreshes else None, own[-1]) for key, own in complete.items()}
+
+    async def _read(self, name: str, namespaces: Container[str]) -> dict[ContainerKey, Counters]:
+        if self._is_refused:
+            raise UnreachableError(_REFUSED)
         if node := self._nodes.get(name):
             if node.is_windows:
                 raise _SilentNodeError("Windows counts no throttling")
@@ -82,9 +107,10 @@ class Kubelets:
         target = Collection("v1", "nodes", name=name, subresource="proxy/metrics/cadvisor")
         try:
             async with self._pacer, asyncio.timeout(_ANSWER_SECONDS), self._client.request("get", target) as response:
-                counters = await read_counters(response.content.iter_any(), pods, time.time())
+                counters = await read_counters(response.content.iter_any(), namespaces, time.time())
         except ClusterError as error:
             if error.lacks_permission and not self._has_been_answered:
+                self._is_refused = True
                 raise UnreachableError(_REFUSED) from None
             raise _SilentNodeError(_cause(error)) from None
         except TimeoutError:

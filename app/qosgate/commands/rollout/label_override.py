@@ -9,25 +9,25 @@ from typing import Any
 import yaml
 
 from qosgate.client.api import Client, Collection
-from qosgate.commands.rollout.state import MODE_LABEL
 from qosgate.formats.yaml import dump, load_yaml
 from qosgate.manifests.edit.splices import Splicer, spliced
 from qosgate.output.terminal import command_line
 from qosgate.patching.documents import Edit
 from qosgate.policy.loading import CONFIGMAP_KEY
+from qosgate.rollout.progress import MODE_LABEL
 
 _HELM_FLAGS = {"context": "--kube-context=", "as": "--kube-as-user=", "as-group": "--kube-as-group="}
 
 
-async def command_to_honour(client: Client, configmap: tuple[str, str], mode: str, options: Sequence[str]) -> str:
+async def command_to_honour(client: Client, configmap: tuple[str, str], options: Sequence[str]) -> str:
     """It adds an override and changes nothing else, in the place where the policy is kept."""
     namespace, name = configmap
     stored = await client.call("get", Collection("v1", "configmaps", namespace, name))
     annotations, text = stored["metadata"].get("annotations", {}), stored["data"][CONFIGMAP_KEY]
     override = {
-        "name": f"label-{mode}",
-        "match": {"namespaceSelector": {"matchLabels": {MODE_LABEL: mode}}},
-        "mode": mode,
+        "name": "label-enforce",
+        "match": {"namespaceSelector": {"matchLabels": {MODE_LABEL: "enforce"}}},
+        "mode": "enforce",
     }
     document: dict[str, Any] = next(filter(None, load_yaml(text)), {})
     wanted = {**document, "overrides": [*(document.get("overrides") or ()), override]}
