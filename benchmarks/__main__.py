@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, creates, memory, payoff, report, reviews, soak, top
+from benchmarks import commands, creates, memory, payoff, report, reviews, rollout, soak, top
 
 BENCHMARKS = {
     "payoff": payoff.run,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "memory": memory.run,
     "commands": commands.run,
     "overlays": commands.overlays,
+    "rollout": rollout.run,
     "top": top.run,
     "report": report.run,
     "soak": soak.run,

@@ -5,6 +5,10 @@ import pytest
 _FIRST_MINOR = {"ValidatingAdmissionPolicy": 30, "pods/resize": 33, "PodLevelResources": 34}
 
 
+def has(feature, plane):
+    return int(plane.get("/version")["minor"]) >= _FIRST_MINOR[feature]
+
+
 def skip_without(feature, plane):
-    if int(plane.get("/version")["minor"]) < (first := _FIRST_MINOR[feature]):
-        pytest.skip(f"{feature} is off before 1.{first}")
+    if not has(feature, plane):
+        pytest.skip(f"{feature} is off before 1.{_FIRST_MINOR[feature]}")

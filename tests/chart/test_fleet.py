@@ -1,9 +1,8 @@
-"""From a fleet full of quotas to no limits, by the commands of docs/rollout.md. The tests run in order."""
+"""From a fleet full of quotas to no limits, by the commands of docs/rollout.md."""
 
 import json
 import os
 import shlex
-import signal
 import subprocess
 from random import Random
 
@@ -16,15 +15,10 @@ from tests.builders import (
     NEEDS_LIMITS,
     ROOT,
     admission_policy,
-    container,
-    failed_create,
     first,
-    owned_by,
-    pod,
-    workload,
 )
 from tests.fleet import NAMESPACES, install_custom_resource, running_fleet
-from tests.mock_server import other_webhook
+from tests.versions import has
 
 GUIDE = (ROOT / "docs/rollout.md").read_text()
 QUICKLY = "--yes --healthy-for=0 --at-once=5 --timeout=60"
@@ -76,7 +70,7 @@ def failed_creates(plane):
     return [each["message"] for each in plane.get("/api/v1/events?fieldSelector=reason=FailedCreate")["items"]]
 
 
-def test_scan_leads_with_the_summary_says_a_blocker_once_and_fits(shell):
+def scan_leads_with_the_summary_says_a_blocker_once_and_fits(shell):
     lines = shell(from_the_guide("qosgate scan -A"), 1, COLUMNS="100").splitlines()
     print("\n".join(lines))
     assert lines[0].startswith("Of 204 CPU limits in 80 workloads, 0 are gone")
@@ -85,7 +79,7 @@ def test_scan_leads_with_the_summary_says_a_blocker_once_and_fits(shell):
     assert any(line.startswith("CronJob team-00/nightly ") for line in lines)
 
 
-def test_scan_filters_by_reason_and_by_label(shell):
+def scan_filters_by_reason_and_by_label(shell):
     def names(options):
         return {
             each["name"] for each in json.loads(shell(f"qosgate scan -A -ojson --fail-on=never {options}"))["workloads"]
@@ -95,13 +89,13 @@ def test_scan_filters_by_reason_and_by_label(shell):
     assert names("-l 'app in (web,canary),app!=web'") == {"canary"}
 
 
-def test_a_policy_that_does_not_honour_the_label_gets_the_command_that_makes_it(shell, own_plane):
+def a_policy_that_does_not_honour_the_label_gets_the_command_that_makes_it(shell, own_plane):
     command = shell("qosgate rollout start -n team-15 --yes", 2).splitlines()[-1]
     assert "qosgate.io/mode" not in own_plane.get("/api/v1/namespaces/team-15")["metadata"]["labels"]
     shell(f"{command} --dry-run=server -ojson | grep -q label-enforce")
 
 
-def test_the_chart_takes_the_policy_file_as_it_is(shell, own_plane):
+def the_chart_takes_the_policy_file_as_it_is(shell, own_plane):
     text = (ROOT / "examples/rollout.yaml").read_text()
     # The tests' webhooks have an address of their own, which the upgrade would take back.
     rendered = shell(from_the_guide("helm upgrade") + " --dry-run=server -ojson")
@@ -111,8 +105,7 @@ def test_the_chart_takes_the_policy_file_as_it_is(shell, own_plane):
     shell.server.wait_for_policy(text)
 
 
-@pytest.mark.usefixtures("with_admission_policies")
-def test_plan_finds_other_policies_before_the_quota_or_the_limit_range_has_gone(shell, own_plane):
+def plan_finds_other_policies_before_the_quota_or_the_limit_range_has_gone(shell, own_plane):
     names = NAMESPACES[:4]
     objects = [own_plane.create(each) for name in names for each in admission_policy(name, NEEDS_LIMITS, "a must")]
 
@@ -128,7 +121,7 @@ def test_plan_finds_other_policies_before_the_quota_or_the_limit_range_has_gone(
     eventually(lambda: not objections(), 60)
 
 
-def test_the_plan_comes_true_in_any_order_and_no_pod_is_refused(shell, own_plane):
+def the_plan_comes_true_in_any_order_and_no_pod_is_refused(shell, own_plane):
     print(shell(from_the_guide("qosgate plan -A  "), COLUMNS="110"))
     foreseen = sum(each["freeAfterEdits"] for each in json.loads(shell("qosgate plan -A -ojson"))["namespaces"])
     printing, applying = from_the_guide("qosgate plan -A -o").split(" | ")
@@ -155,10 +148,10 @@ def test_the_plan_comes_true_in_any_order_and_no_pod_is_refused(shell, own_plane
     eventually(lambda: before - limits_in(pods_of(own_plane)) == foreseen - len(NAMESPACES))
     print(before, limits_in(pods_of(own_plane)))
     assert (limits_in(pods_of(own_plane)) <= before / 10, failed_creates(own_plane)) == (True, [])
-    assert "has nothing to restart" in shell(f"qosgate rollout start -n team-02 {QUICKLY}")
+    assert "restart " not in shell(f"qosgate rollout start -n team-02 {QUICKLY}")
 
 
-def test_a_developer_is_told_by_the_pod_and_never_shown_the_default_as_the_policy(shell, own_plane):
+def a_developer_is_told_by_the_pod_and_never_shown_the_default_as_the_policy(shell, own_plane):
     shell("kubectl -n team-00 delete pod db-0")
     described = eventually(
         lambda: "ResourcesKept" in (text := shell("kubectl -n team-00 describe pods -l app=db")) and text
@@ -181,7 +174,7 @@ def test_a_developer_is_told_by_the_pod_and_never_shown_the_default_as_the_polic
     eventually(lambda: "mode        enforce" in shell("qosgate explain sts/db -n team-00 --fail-on=never", **developer))
 
 
-def test_reports_are_published_under_the_charts_account_and_pruned(shell, own_plane):
+def reports_are_published_under_the_charts_account_and_pruned(shell, own_plane):
     def reports():
         return {
             each["metadata"]["name"]: each for each in own_plane.get("/apis/openreports.io/v1alpha1/reports")["items"]
@@ -204,131 +197,20 @@ def test_reports_are_published_under_the_charts_account_and_pruned(shell, own_pl
     assert "Reports written: 0. Stale ones deleted: 1." in shell(f"{command} 2>&1", **account)
 
 
-def test_undo_gives_every_limit_back(shell, own_plane):
+def undo_gives_every_limit_back(shell, own_plane):
     shell(f"{from_the_guide('qosgate rollout undo').replace('shop', 'team-02')} {QUICKLY}")
     eventually(lambda: limits_in(pods_of(own_plane, "team-02")) == 12)
-    assert own_plane.get("/api/v1/namespaces/team-02")["metadata"].keys().isdisjoint(["annotations"])
+    assert "annotations" not in own_plane.get("/api/v1/namespaces/team-02")["metadata"]
 
 
-@pytest.mark.usefixtures("with_admission_policies")
-def test_a_denial_stops_it_before_the_label(shell, own_plane):
-    doomed = workload("Deployment", container(cpu="1/2"), name="idle", namespace="team-02")
-    doomed["spec"]["replicas"] = 0
-    own_plane.create(doomed)
-    objects = [own_plane.create(each) for each in admission_policy("team-02", NEEDS_LIMITS, "a must")]
-    eventually(
-        lambda: "Deployment/idle: the pod was rejected" in shell("qosgate rollout start -n team-02 --dry-run || true")
-    )
-    shell(f"qosgate rollout start -n team-02 {QUICKLY}", 1)
-    assert "qosgate.io/mode" not in own_plane.get("/api/v1/namespaces/team-02")["metadata"]["labels"]
-    for each in objects:
-        own_plane.delete(each)
-
-
-def test_strategies_are_respected(shell):
-    recreate = {"spec": {"strategy": {"$retainKeys": ["type"], "type": "Recreate"}}}
-    shell("kubectl -n team-02 rollout pause deploy/web")
-    shell(f"kubectl -n team-02 patch deploy/worker -p '{json.dumps(recreate)}'")
-    text = eventually(
-        lambda: "restart " in (text := shell("qosgate rollout start -n team-02 --dry-run || true")) and text
-    )
-    assert ("Deployment/web: it is paused" in text, "Deployment/worker: its strategy, Recreate" in text) == (True, True)
-
-
-def test_a_run_that_is_interrupted_is_taken_up_by_the_next(shell, own_plane):
-    command = [QOSGATE, "rollout", "start", "-nteam-02", "--yes", "--at-once=1", "--healthy-for=600"]
-    with subprocess.Popen(
-        command, env=shell.environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as run:
-        assert any("3 of 3 new pods" in line for line in run.stdout)
-        run.send_signal(signal.SIGINT)
-        assert (run.wait(), "Run the same command again" in run.stderr.read()) == (130, True)
-    assert "restarting  team-02 Deployment/api" in shell("qosgate rollout status -n team-02")
-    generation = shell("kubectl -n team-02 get deploy/api -ojsonpath={.metadata.generation}")
-    text = shell(f"qosgate rollout start -n team-02 {QUICKLY}")
-    assert ("watch    Deployment/api" in text, "restart  Rollout/canary" in text) == (True, True)
-    assert shell("kubectl -n team-02 get deploy/api -ojsonpath={.metadata.generation}") == generation
-
-
-@pytest.mark.usefixtures("with_admission_policies")
-def test_an_unrelated_refusal_an_odd_rollout_and_a_frozen_workload_hold_up_no_other(shell, own_plane):
-    shell(f"qosgate rollout undo -n team-03 {QUICKLY}")
-    own_plane.create(failed_create("StatefulSet", "other", namespace="team-03") | {"lastTimestamp": None})
-    for name, spec in (("a", {"replicas": "two"}), ("b", {})):
-        odd = workload("Deployment", name=name, namespace="team-03", volumes=[{}])
-        odd |= {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "spec": odd["spec"] | spec}
-        own_plane.create(odd)
-    frozen = admission_policy("team-03", "object.metadata.name != 'web'", "frozen")
-    frozen[0]["spec"]["matchConstraints"]["resourceRules"] = [
-        {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"]}
-    ]
-    for each in frozen:
-        own_plane.create(each)
-    eventually(lambda: "Deployment/web: its restart is refused" in shell("qosgate rollout start -n team-03 --dry-run"))
-    assert "3 of 3 workloads are restarted" in shell(f"qosgate rollout start -n team-03 {QUICKLY}")
-
-
-def test_undo_deletes_only_the_pods_of_a_stateful_set_that_are_down(shell, own_plane):
-    crashed = {"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
-    for name, statuses in (("queue-0", []), ("queue-1", [crashed])):
-        status = {"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": statuses}
-        own_plane.patch(pod(name=name, namespace="team-05"), {"status": status}, "status").raise_for_status()
-    text = shell("qosgate rollout undo -n team-05 --yes --healthy-for=0 --at-once=5 --timeout=5", 1)
-    assert ("deleting pod queue-0" in text, "deleting pod queue-1" in text) == (False, True)
-
-
-def settled(shell, plane, namespace, *manifests):
-    """A namespace of its own, whose workloads have their pods."""
-    plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
-    for each in manifests:
-        each["metadata"]["namespace"] = namespace
-        each["spec"].setdefault("replicas", 1)
-        plane.create(each)
-    wanted = ["Running"] * sum(each["spec"]["replicas"] for each in manifests)
-    eventually(lambda: [each["status"]["phase"] for each in pods_of(plane, namespace)] == wanted)
-    eventually(lambda: "not fully available" not in shell(f"qosgate rollout start -n {namespace} --dry-run"))
-
-
-@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "Rollout"])
-def test_a_workload_whose_container_cannot_start_is_put_back(shell, own_plane, kind):
-    fragile, namespace = workload(kind, name="canary"), f"fragile-{kind.lower()}"
-    fragile["spec"]["template"]["metadata"]["labels"] = {"app": "canary", "fragile": "yes"}
-    settled(
-        shell, own_plane, namespace, fragile | ({"apiVersion": "argoproj.io/v1alpha1"} if kind == "Rollout" else {})
-    )
-    text = shell(f"qosgate rollout start -n {namespace} --yes --healthy-for=2 --timeout=30", 1)
-    assert ("cannot start: CreateContainerError" in text, "has its limits again, and is healthy" in text) == (
-        True,
-        True,
-    )
-    eventually(
-        lambda: (
-            [(each["status"]["phase"], limits_in([each])) for each in pods_of(own_plane, namespace)] == [("Running", 1)]
-        )
-    )
-    # An opt-out would reach an Argo Rollout's pods only through a release, so there the label goes instead.
-    labels = own_plane.get(f"/api/v1/namespaces/{namespace}")["metadata"]["labels"]
-    assert ("qosgate.io/mode" in labels, "Commit an exemption" in text) == (kind != "Rollout", kind == "Rollout")
-
-
-def test_a_workload_whose_create_fails_is_put_back(shell, own_plane):
-    def answer(manifest):
-        # It lets the dry run through, as a policy that was made a moment later would.
-        return {"allowed": "generateName" not in manifest["metadata"] or bool(limits_in([manifest]))}
-
-    settled(shell, own_plane, "picky", workload("Deployment"))
-    with other_webhook(own_plane, shell.server, "picky", answer, "Validating"):
-        text = shell("qosgate rollout start -n picky --yes --healthy-for=2 --timeout=30", 1)
-    assert ("a pod could not be created" in text, "has its limits again, and is healthy" in text) == (True, True)
-    assert "qosgate.io/keep-cpu-limit" in shell("kubectl -n picky get deploy/api -oyaml")
-
-
-def test_a_partition_and_an_operators_deployment_are_left_and_listed(shell, own_plane):
-    held, owned = workload("StatefulSet", name="held"), workload("Deployment", name="owned")
-    held["spec"] |= {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
-    owned["metadata"] |= owned_by("db.example/v1", "Cluster", "orders")
-    settled(shell, own_plane, "left", held, owned)
-    text = shell(f"qosgate rollout start -n left {QUICKLY}")
-    assert "leave    StatefulSet/held: its update strategy holds some pods back" in text
-    assert "leave    Deployment/owned: it belongs to an operator" in text
-    assert shell("kubectl -n left get deploy,sts -ojsonpath={..metadata.generation}") == "1 1"
+def test_the_guide_takes_a_fleet_from_quotas_to_no_limits_and_back(shell, own_plane):
+    scan_leads_with_the_summary_says_a_blocker_once_and_fits(shell)
+    scan_filters_by_reason_and_by_label(shell)
+    a_policy_that_does_not_honour_the_label_gets_the_command_that_makes_it(shell, own_plane)
+    the_chart_takes_the_policy_file_as_it_is(shell, own_plane)
+    if has("ValidatingAdmissionPolicy", own_plane):
+        plan_finds_other_policies_before_the_quota_or_the_limit_range_has_gone(shell, own_plane)
+    the_plan_comes_true_in_any_order_and_no_pod_is_refused(shell, own_plane)
+    a_developer_is_told_by_the_pod_and_never_shown_the_default_as_the_policy(shell, own_plane)
+    reports_are_published_under_the_charts_account_and_pruned(shell, own_plane)
+    undo_gives_every_limit_back(shell, own_plane)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 
 import pytest
@@ -13,7 +14,7 @@ from testbed.processes import eventually
 from testbed.programs import CACHE
 from testbed.webhook import QOSGATE
 from tests.builders import CFS_QUOTA, CPU_MAX, PRIVILEGED, cpu_max, patched, pod, shown
-from tests.node.kernel import box, check_top_against_the_kernel
+from tests.node.kernel import box, check_top_against_the_kernel, cpu_stat
 
 RUNTIMES = os.environ.get("QOSGATE_TEST_RUNTIMES", "go-1.26").split()
 ON_V2 = {"nodeSelector": {"kubernetes.io/hostname": vm.NAME}}
@@ -31,7 +32,7 @@ JAVA_LOAD = """class Main { public static void main(String[] arguments) {
 @pytest.fixture(scope="module", autouse=True)
 def installed(node):
     """With no setting but the mode, and before the second node joins, which has no pod network to serve from."""
-    overrides = [{"match": {"namespaces": ["enforced"]}, "mode": "enforce"}]
+    overrides = [{"match": {"namespaceSelector": {"matchLabels": {"qosgate.io/mode": "enforce"}}}, "mode": "enforce"}]
     node.install(f"--set-json=policy.overrides={json.dumps(overrides)}")
     yield
     node.helm("uninstall", "qosgate", "--wait")
@@ -130,6 +131,39 @@ class TestOnCgroupV2:
 
     def test_top_agrees_with_the_kernel(self, node):
         check_top_against_the_kernel(node, "top-v2", **ON_V2)
+
+    def test_a_rollout_ends_a_running_services_throttling_and_undo_restores_its_quota_with_no_restart(self, node):
+        def inside(*command):
+            return node.run("kubectl", "exec", "-nrelieved", "web", "--", *command)
+
+        def throttled_share():
+            before, _, after = cpu_stat(node, "relieved", "web"), time.sleep(8), cpu_stat(node, "relieved", "web")
+            return (after.throttled - before.throttled) / (after.periods - before.periods)
+
+        def rollout(verb, *options):
+            return node.run(QOSGATE, "rollout", verb, "-nrelieved", "--yes", "--healthy-for=5", *options)
+
+        # One thread, which works for about half of the time.
+        service = "while :; do i=0; while [ $i -lt 500 ]; do i=$((i+1)); done; sleep 0.05; done"
+        app = box("app", service, "50m/100m", volumeMounts=[{"name": "programs", "mountPath": str(CACHE)}])
+        spec = {"volumes": [{"name": "programs", "hostPath": {"path": str(CACHE)}}], **ON_V2}
+        node.create_namespace("relieved")
+        node.kubectl("create -f-", pod(app, namespace="relieved", terminationGracePeriodSeconds=0, **spec))
+        node.kubectl("wait -n relieved --for=condition=Ready pod/web --timeout=200s")
+        count, before = inside(*runtimes.command("go-1.26")), throttled_share()
+
+        print(text := rollout("start", "--no-restart"))
+        assert (inside("cat", CPU_MAX), inside(*runtimes.command("go-1.26"))) == (cpu_max(0.99), count)
+        assert before > 0.5 > 0.1 > throttled_share()
+        [shown_before, shown_after] = map(float, re.search(r"relieved Pod/web +(\S+)% +<?(\S+)%", text).groups())
+        assert shown_before > 50 > 10 > shown_after
+
+        rollout("undo")
+        assert (inside("cat", CPU_MAX), node.kubectl("get -n relieved pod/web -ojsonpath={..restartCount}")) == (
+            cpu_max(0.1),
+            "0",
+        )
+        node.kubectl("delete namespace relieved --wait=false")
 
     def test_every_kind_of_container_starts(self, run_pod):
         read = f"cat {CPU_MAX}"

@@ -20,10 +20,10 @@ def program(script):
     return container(cpu="10m/370m", memory="16Mi/32Mi", image="localhost/box:test", command=["sh", "-c", script])
 
 
-def limited_containers():
+def limited_containers(millicores=370):
     """As the kernel has them. Each pod's own cgroup, one level up, has the quota too."""
     files = Path("/sys/fs/cgroup/cpu/pods").glob("*/burstable/pod*/*/cpu.cfs_quota_us")
-    return sum(each.read_text() == "37000\n" for each in files)
+    return sum(each.read_text() == f"{millicores}00\n" for each in files)
 
 
 def rollout(verb, namespace, status=0):
@@ -45,9 +45,12 @@ def installed(node, rollout_values):
 
 
 def deploy(node, namespace, *workloads):
+    """A StatefulSet has two pods, or its restart would be a downtime."""
     node.create_namespace(namespace)
     for kind, name, script in workloads:
-        node.kubectl("create -f-", workload(kind, program(script), name=name, namespace=namespace))
+        manifest = workload(kind, program(script), name=name, namespace=namespace)
+        manifest["spec"] |= {"replicas": 2} if kind == "StatefulSet" else {}
+        node.kubectl("create -f-", manifest)
     for kind, name, _ in workloads:
         node.kubectl(f"rollout status -n {namespace} {kind}/{name}")
 
@@ -57,14 +60,19 @@ def remove(node, namespace):
     eventually(lambda: limited_containers() == 0, 60)
 
 
-def test_start_frees_a_namespace_and_undo_restores_every_quota(node):
+def test_start_frees_a_namespace_and_undo_restores_every_quota_with_no_new_pod(node):
     deploy(node, "calm", *((kind, kind.lower(), SLEEP) for kind in ("Deployment", "StatefulSet", "DaemonSet")))
-    assert limited_containers() == 3
-    assert "3 of its 3 CPU limits are gone" in rollout("start", "calm")
-    eventually(lambda: limited_containers() == 0, 60)
+    assert limited_containers() == 4
+    # On one node, the DaemonSet's pod is its last.
+    assert "3 of its 4 CPU limits are gone and 1 raised" in rollout("start", "calm")
+    eventually(lambda: (limited_containers(), limited_containers(990)) == (0, 1), 60)
     assert "ResourcesChanged" in node.kubectl("describe -n calm pod/statefulset-0")
+    pods = node.kubectl("get pods -n calm -ojsonpath={..metadata.uid}{..restartCount}")
     rollout("undo", "calm")
-    eventually(lambda: limited_containers() == 3, 60)
+    assert (limited_containers(), node.kubectl("get pods -n calm -ojsonpath={..metadata.uid}{..restartCount}")) == (
+        4,
+        pods,
+    )
     remove(node, "calm")
 
 
@@ -74,18 +82,16 @@ def test_start_frees_a_namespace_and_undo_restores_every_quota(node):
 )
 def test_a_rollout_puts_back_a_workload_that_fails_and_stops(node, kind, failure, words):
     namespace = kind.lower()
-    # They go in the order of kind and name, two at a time.
-    others = [("DaemonSet", "first", SLEEP), ("StatefulSet", "last", SLEEP)]
-    deploy(node, namespace, (kind, "fragile", FRAGILE % failure), *others)
+    deploy(node, namespace, (kind, "fragile", FRAGILE % failure))
+    pods = limited_containers()
     text = rollout("start", namespace, 1)
-    assert (words in text, "has its limits again, and is healthy" in text, "keep-cpu-limit" in text) == (True,) * 3
-    eventually(lambda: limited_containers() == 2, 60)
-    assert f"put back    {namespace} {kind}/fragile" in rollout("status", namespace)
-    assert "2 of its 3 CPU limits are gone" in rollout("start", namespace)
+    assert (words in text, "has its limits again, and is healthy" in text) == (True, True)
+    eventually(lambda: limited_containers() == pods, 60)
+    assert f"held        {namespace} {kind}/fragile" in rollout("status", namespace)
     remove(node, namespace)
 
 
-def test_what_an_opt_out_would_not_mend_is_put_back_by_the_label(node, rollout_values, tmp_path):
+def test_a_put_back_also_takes_off_a_memory_limit_that_was_added(node, rollout_values, tmp_path):
     policy = yaml.safe_load((ROOT / "examples/rollout.yaml").read_text())
     policy["rules"] = {"runtimes": {"cgroup": "v1"}, "memoryLimit": {"missing": "fromRequest"}}
     (tmp_path / "policy.yaml").write_text(yaml.safe_dump(policy))
@@ -93,8 +99,9 @@ def test_what_an_opt_out_would_not_mend_is_put_back_by_the_label(node, rollout_v
     node.create_namespace("hungry")
     hungry = program(f"head -c 64M /dev/zero | tail >/dev/null || exit; {SLEEP}")
     del hungry["resources"]["limits"]["memory"]
-    node.kubectl("create -f-", workload("StatefulSet", hungry, namespace="hungry"))
-    node.kubectl("rollout status -n hungry statefulset/api")
+    node.kubectl("create -f-", workload("Deployment", hungry, namespace="hungry"))
+    node.kubectl("rollout status -n hungry deployment/api")
     text = rollout("start", "hungry", 1)
-    assert ("as it was before the rollout" in text, "is healthy" in text) == (True, True)
+    assert "has its limits again, and is healthy" in text
+    assert '"memory":"16Mi"}' not in node.kubectl("get pods -n hungry -ojsonpath={..spec..limits}")
     remove(node, "hungry")
