@@ -27,6 +27,7 @@ def _matching(pattern: str) -> Memo[str, bool]:
 
 
 _IMAGES = _matching(f"^(?!.*-exporter).*?({_PLATFORMS}|{_PRODUCTS})")
+_TAGS = _matching(_PLATFORMS)
 _WORDS = _matching(f"{_PLATFORMS}|{_OPTIONS}|(?<![a-z])(jmx|jolokia|jdwp|actuator)|/q/(health|metrics)")
 # Not a product's name, which in a variable more often says where that product is.
 _VARIABLES = _matching(f"{_PLATFORMS}|jmx|classpath|heap_?(opts|size)|jdbc|log4j|logback|^logging_level_|^management_")
@@ -34,8 +35,13 @@ _VALUES = _matching(_OPTIONS)
 
 
 def shows_jvm(container: Container) -> bool:
+    # Apart, since each release has a new tag.
+    repository, _, tag = container.image.partition("@")[0].rpartition(":")
+    if not repository or "/" in tag:
+        repository, tag = container.image, ""
     return (
-        _IMAGES[container.image]
+        _IMAGES[repository]
+        or _TAGS[tag.strip("0123456789.v")]
         or any(_VARIABLES[each.name] or _VALUES[each.value] for each in container.env)
         or any(map(_WORDS.__getitem__, _words_of(container)))
     )

@@ -1,6 +1,6 @@
 """The keep checks: each looks for one reason why a whole pod has to stay as it is. They are listed at the end."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -168,5 +168,14 @@ KEEP_CHECKS = [
 
 
 def reasons_to_keep(draft: Draft, kind: ChangeKind) -> list[Explanation]:
-    checks = [check for check in KEEP_CHECKS if kind in check.holds and draft.stage in check.stages]
-    return [explanation for check in checks if (explanation := check.find(draft))]
+    return reasons_by_kind(draft, {kind})[kind]
+
+
+def reasons_by_kind(draft: Draft, kinds: Set[ChangeKind]) -> dict[ChangeKind, list[Explanation]]:
+    """Each check is run once, however many kinds it holds."""
+    found: dict[ChangeKind, list[Explanation]] = {kind: [] for kind in kinds}
+    for find, stages, holds in KEEP_CHECKS:
+        if draft.stage in stages and not kinds.isdisjoint(holds) and (explanation := find(draft)):
+            for kind in kinds & set(holds):
+                found[kind].append(explanation)
+    return found

@@ -13,7 +13,7 @@ from qosgate.engine import raise_checks
 from qosgate.engine.ceiling import Bound, Span, ceilings
 from qosgate.engine.changes import Ceiling, ResourceChange
 from qosgate.engine.draft import Draft
-from qosgate.engine.keep_checks import reasons_to_keep
+from qosgate.engine.keep_checks import ChangeKind, reasons_by_kind
 from qosgate.engine.pins import PinPlan, PinPlanner
 from qosgate.engine.raises import RAISE_BYTES, before_raises
 from qosgate.engine.reasons import Explanation, Reason
@@ -40,6 +40,10 @@ class _Step(msgspec.Struct, gc=False):
     obstacles: list[Explanation]
     """Why it cannot go."""
     is_raise: bool
+
+    @property
+    def kind(self) -> ChangeKind:
+        return "raise" if self.is_raise else "removal"
 
     @property
     def has_own_limit(self) -> bool:
@@ -118,11 +122,14 @@ def _first_steps(draft: Draft, rule: RuleName, proposal: Proposal) -> Iterator[_
 
 
 def _past_the_keep_checks(draft: Draft, rule: RuleName, steps: list[_Step]) -> list[_Step]:
-    free, shared = [], dict[bool, list[Explanation]]()
+    if not steps:
+        return []
+    free, shared = [], reasons_by_kind(draft, {step.kind for step in steps})
+    annotations = draft.pod.metadata.annotations
+    if "raise" in shared and not has_room_for_annotations(annotations, 2 * RAISE_BYTES * len(draft.blocks)):
+        shared["raise"].append(Reason.NO_ROOM_TO_NOTE.explain())
     for step in steps:
-        if step.is_raise not in shared:
-            shared[step.is_raise] = _reasons_not_to_raise(draft) if step.is_raise else reasons_to_keep(draft, "removal")
-        reasons = shared[step.is_raise] + step.plan.reasons
+        reasons = shared[step.kind] + step.plan.reasons
         if step.is_raise and step.has_own_limit and (own := _why_not_raised(draft, step)):
             reasons.append(own)
         if not reasons:
@@ -132,13 +139,6 @@ def _past_the_keep_checks(draft: Draft, rule: RuleName, steps: list[_Step]) -> l
             ranges = [each for each in step.obstacles if each.reason is Reason.LIMIT_RANGE]
             draft.keep(rule, step.block, step.stays, ranges + reasons)
     return free
-
-
-def _reasons_not_to_raise(draft: Draft) -> list[Explanation]:
-    reasons = reasons_to_keep(draft, "raise")
-    if not has_room_for_annotations(draft.pod.metadata.annotations, 2 * RAISE_BYTES * len(draft.blocks)):
-        reasons.append(Reason.NO_ROOM_TO_NOTE.explain())
-    return reasons
 
 
 def _why_not_raised(draft: Draft, step: _Step) -> Explanation | None:

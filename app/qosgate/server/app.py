@@ -13,7 +13,8 @@ from qosgate.webhook.routing import ENDPOINTS
 
 
 def create_app(admission: Admission, metrics: Metrics, not_ready_because: Callable[[], list[str]]) -> FastAPI:
-    app, large = FastAPI(openapi_url=None), LargeReviews()
+    app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
+    large = LargeReviews()
     for name in ENDPOINTS:
         app.router.routes.append(Route(f"/{name}", ReviewEndpoint(name, admission, metrics, large), methods=["POST"]))
 

@@ -92,8 +92,8 @@ async def _read(receive: Receive, body: bytearray, limit: int) -> bool:
             while more and len(body) <= limit:
                 message = await receive()
                 body += message.get("body", b"")
-                more = message.get("more_body", False)
-                deadline.reschedule(start + _BODY_SECONDS + len(body) / _SLOWEST_BYTES_PER_SECOND)
+                if more := message.get("more_body", False):
+                    deadline.reschedule(start + _BODY_SECONDS + len(body) / _SLOWEST_BYTES_PER_SECOND)
     except TimeoutError:
         raise ReviewError("The body is arriving too slowly.", 408) from None
     return more

@@ -1,6 +1,7 @@
 """Prometheus metrics. Every label but the namespace comes from a fixed set, and namespaces are capped."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -28,16 +29,18 @@ class Metrics(Collector):
             "qosgate_review_duration_seconds", meaning, ["endpoint"], registry=registry, buckets=_LATENCY_BUCKETS
         )
         self._durations = {endpoint: durations.labels(endpoint) for endpoint in ENDPOINTS}
-        self._reviews = Counter(
-            "qosgate_reviews", "Reviews answered.", ["endpoint", "result", "dry_run"], registry=registry
-        )
-        self._pods = Counter("qosgate_pods", "New pods judged.", ["mode", "qos_before", "qos_after"], registry=registry)
+        self._reviews = self._counter("reviews", "Reviews answered.", "endpoint", "result", "dry_run")
+        self._pods = self._counter("pods", "New pods judged.", "mode", "qos_before", "qos_after")
         meaning = "CPU limits of new pods, by what becomes of them. Outside enforce mode, by what would."
-        self._limits = Counter("qosgate_cpu_limits", meaning, ["mode", "fate"], registry=registry)
+        self._limits = self._counter("cpu_limits", meaning, "mode", "fate")
         # Not a Counter, which can neither cap its series nor drop a deleted namespace's.
         self._findings: dict[tuple[str, ...], int] = {}
         meaning = "Findings on pods. Outside enforce mode, what enforcing would do."
         self.expose("findings_total", meaning, self._take_findings, "rule", "outcome", "reason", "mode", "namespace")
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+        """Gives the series for some values of the labels."""
+        return cache(Counter(f"qosgate_{name}", meaning, labels, registry=self.registry).labels)
 
     def expose(self, name: str, meaning: str, read: Callable[[], Samples], *labels: str) -> None:
         """Publish values that are read at each scrape. A name that ends in `_total` is a counter's."""
@@ -52,7 +55,7 @@ class Metrics(Collector):
         self._readings.append(reading)
 
     def count_review(self, endpoint: str, result: str, dry_run: bool) -> None:
-        self._reviews.labels(endpoint, result, "true" if dry_run else "false").inc()
+        self._reviews(endpoint, result, "true" if dry_run else "false").inc()
 
     def time_review(self, endpoint: str, seconds: float) -> None:
         self._durations[endpoint].observe(seconds)
@@ -60,9 +63,9 @@ class Metrics(Collector):
     def count_decision(self, namespace: str, decision: Decision, *, is_new_pod: bool) -> None:
         mode, namespace = decision.mode, namespace[:63]
         if is_new_pod:
-            self._pods.labels(mode, decision.qos_before, decision.qos_after).inc()
+            self._pods(mode, decision.qos_before, decision.qos_after).inc()
             for fate in decision.limit_fates().values():
-                self._limits.labels(mode, fate).inc()
+                self._limits(mode, fate).inc()
         for finding in decision.findings:
             key = (finding.rule, finding.outcome, finding.reason.code, mode, namespace)
             if len(self._findings) >= _MOST_FINDING_SERIES and key not in self._findings:
