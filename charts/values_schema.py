@@ -8,6 +8,7 @@ import yaml
 
 from qosgate.policy.json_schema import json_schema
 
+_ALERTS = yaml.safe_load((Path(__file__).parent / "qosgate/files/alerts.yaml").read_text())
 _FAILURE_POLICY = {"enum": ["Ignore", "Fail"]}
 _PORT = {"type": "integer", "minimum": 1, "maximum": 65535}
 _STRINGS = {"type": "object", "additionalProperties": {"type": "string"}}
@@ -30,6 +31,10 @@ _DECLARED: dict[str, dict[str, Any]] = {
     "podLabels": _STRINGS,
     "podAnnotations": _STRINGS,
     "autoscaling.cpuTarget": {"type": ["string", "number"]},
+    "prometheusRule.disabled": {
+        "type": "array",
+        "items": {"enum": [rule["alert"] for group in _ALERTS["groups"] for rule in group["rules"]]},
+    },
     "grafanaDashboard.labels": {"type": "object"},
 }
 

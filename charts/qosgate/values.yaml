@@ -88,6 +88,7 @@ serviceMonitor:
   labels: {}
 prometheusRule:
   enabled: false
+  disabled: [] # Alerts to leave out, by name, such as [QosgatePoolShortOfCpu].
   labels: {}
 grafanaDashboard:
   enabled: false

@@ -131,6 +131,7 @@ def test_every_query_finds_real_series_and_failing_open_is_noticed(own_plane, se
     }
     panels = yaml.safe_load((FILES / "dashboard.yaml").read_text())["panels"]
     queries = [re.sub(r"\$__\w+", "1m", target["expr"]) for panel in panels for target in panel["targets"]]
+    queries = [each for each in queries if "container" not in each]  # test_fleet_alerts.py has the others.
     jobs = [
         {"job_name": "qosgate", "static_configs": [{"targets": [f"127.0.0.1:{server.metrics_port}"]}]},
         api_server_job(own_plane.url, own_plane.tokens["admin"], own_plane.directory / "ca.crt")

@@ -3,10 +3,10 @@ import pytest
 from qosgate.kube.controllers import Controller
 from qosgate.kube.pod import encode_json, from_builtins, json_decoder
 from qosgate.kube.running import RunningPod
+from qosgate.kube.symptoms import symptoms_of
 from qosgate.preview.census import Census
 from qosgate.rollout.budgets import DisruptionBudget, budget_of
 from qosgate.rollout.strategies import disruption_of
-from qosgate.rollout.symptoms import symptoms_of
 from tests.builders import pod, workload
 
 

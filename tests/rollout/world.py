@@ -6,12 +6,12 @@ It records each time that a restart which the rollout began breaks a budget, or 
 import itertools
 from dataclasses import dataclass, field, replace
 
+from qosgate.kube.symptoms import Symptom
 from qosgate.rollout.observed import Budget, Observed, Resize, SeenPod, SeenWorkload
 from qosgate.rollout.progress import NamespaceState
 from qosgate.rollout.state import BeginRestart, DeletePod, Goal, Pace, ResizePod, Save, State, TakeBackRestart
 from qosgate.rollout.steps import next_step
 from qosgate.rollout.strategies import Disruption
-from qosgate.rollout.symptoms import Symptom
 from qosgate.rollout.verdicts import why_unfinished
 
 START = Goal("start", "shop", "us", Pace(at_once=3, healthy_seconds=5, timeout_seconds=60))

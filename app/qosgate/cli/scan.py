@@ -30,7 +30,10 @@ def scan(
     details: Annotated[bool, typer.Option("--details", help="Print every finding under its workload.")] = False,
     publish: Annotated[bool, typer.Option("--publish", help="Store a Report for each workload.")] = False,
     output: Annotated[Literal["text", "json", "report"], typer.Option("--output", "-o")] = "text",
-    fail_on: options.FailOn = "changed",
+    fail_on: Annotated[
+        Literal["denied", "changed", "warned", "kept", "unpatched", "never"],
+        typer.Option(help="Exit with 1 on this outcome or a graver one, or while a running pod is unpatched."),
+    ] = "changed",
 ) -> None:
     """Show what enforcing would do to a cluster's workloads. Only --publish writes anything."""
     from qosgate.commands.scan import scan
@@ -58,4 +61,6 @@ def scan(
         print_lines(scan_text(result, Page(terminal_width()), details=details))
     if against:
         raise typer.Exit(FINDINGS if fail_on != "never" and any(row.difference for row in result.rows) else 0)
+    if fail_on == "unpatched":
+        raise typer.Exit(FINDINGS if any(row.unpatched for row in result.rows) else 0)
     finish([row.preview for row in result.rows], fail_on)

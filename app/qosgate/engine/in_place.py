@@ -15,7 +15,7 @@ from qosgate.engine.draft import Draft
 from qosgate.engine.evaluate import why_skipped
 from qosgate.engine.facts import Facts
 from qosgate.engine.limits import change_limits
-from qosgate.engine.pins import named_runtime
+from qosgate.engine.pins import runtime_named_for
 from qosgate.engine.quota_file import mounted_file
 from qosgate.engine.raises import raised_from, read_raises
 from qosgate.engine.reasons import Explanation, Reason
@@ -94,7 +94,7 @@ def _highest(draft: Draft, container: Container, limit: Quantity) -> Quantity | 
         return why
     if qos_class(draft.blocks) == "Guaranteed":
         return Reason.CLASS_IN_PLACE.explain()
-    rule, runtime = draft.rules.runtimes, named_runtime(draft, container)
+    rule, runtime = draft.rules.runtimes, runtime_named_for(draft.pod, draft.policy, container)
     if runtime is None and rule.unknown == "keepLimit":
         return Reason.UNKNOWN_RUNTIME.explain()
     if volume := volumes_reading_limits(draft.pod.spec).get(container.name):

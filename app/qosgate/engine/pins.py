@@ -25,8 +25,9 @@ from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block
 from qosgate.kube.cgroup import cpu_limit_in_effect
 from qosgate.kube.downward_api import EnvReader, variables_reading_limits, volumes_reading_limits
-from qosgate.kube.pod import CPU, Container
+from qosgate.kube.pod import CPU, Container, Pod
 from qosgate.kube.quantity import UNIT, Quantity
+from qosgate.policy.matching import PodPolicy
 from qosgate.policy.schema import Runtime
 
 RUNTIME_ANNOTATION = "qosgate.io/runtime"
@@ -91,7 +92,7 @@ class PinPlanner:
 
     def _cgroup_to_mount(self, plan: PinPlan, block: Block, container: Container, limit: Quantity) -> Cgroup | None:
         """Where there is to be no mount, adds to the plan what takes its place."""
-        draft, runtime = self._draft, named_runtime(self._draft, container)
+        draft, runtime = self._draft, runtime_named_for(self._draft.pod, self._draft.policy, container)
         is_exempt = draft.policy.exemption("runtimes", block) is not None
         if runtime is None and self._rule.unknown == "keepLimit" and not is_exempt:
             plan.reasons.append(Reason.UNKNOWN_RUNTIME.explain())
@@ -112,12 +113,12 @@ class PinPlanner:
         return None
 
 
-def named_runtime(draft: Draft, container: Container) -> Runtime | None:
-    annotations = draft.pod.metadata.annotations
+def runtime_named_for(pod: Pod, policy: PodPolicy, container: Container) -> Runtime | None:
+    annotations = pod.metadata.annotations
     return (
         _RUNTIMES.get(annotations.get(f"{RUNTIME_ANNOTATION}.{container.name}", ""))
         or _RUNTIMES.get(annotations.get(RUNTIME_ANNOTATION, ""))
-        or draft.policy.runtime_of(container.image)
+        or policy.runtime_of(container.image)
     )
 
 

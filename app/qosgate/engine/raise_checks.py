@@ -2,7 +2,7 @@
 
 from qosgate.engine.draft import Draft
 from qosgate.engine.jvm_signs import pod_shows_jvm, shows_jvm
-from qosgate.engine.pins import named_runtime
+from qosgate.engine.pins import runtime_named_for
 from qosgate.engine.reasons import Explanation, Reason
 from qosgate.formats.text import quoted
 from qosgate.kube.blocks import Block
@@ -38,7 +38,7 @@ def jvm(draft: Draft, block: Block) -> Explanation | None:
     """Of a container that is shown its quota. The JDK divides by the kernel's periods, and with no limit has none."""
     if block.container is None or "jvmLoad" not in draft.rules.cpu_limit.protect:
         return None
-    if runtime := named_runtime(draft, block.container):
+    if runtime := runtime_named_for(draft.pod, draft.policy, block.container):
         return Reason.JVM.explain() if runtime == "jvm" else None
     if shows_jvm(block.container) or (block.role == "container" and pod_shows_jvm(draft.pod.metadata)):
         return Reason.LIKELY_JVM.explain()

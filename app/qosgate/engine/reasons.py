@@ -413,6 +413,11 @@ class Reason(Enum):
         "Read that policy, and relax it if it does",
         blocker="another admission policy",
     )
+    FAILING = Entry(
+        "failing",
+        "runs patched, and {what}",
+        "If that began with the patch, run `qosgate rollout undo -n {namespace} --workload {workload}`",
+    )
     DIFFERS = Entry(
         "differs",
         "runs with {now} in {pods} pods, but its next pod asks for {next}",

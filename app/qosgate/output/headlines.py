@@ -3,18 +3,25 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from qosgate.engine.holds import EVERY_WORKLOAD
+from qosgate.formats.text import first_few
 from qosgate.output import units
 from qosgate.output.coverage import gaps
 from qosgate.output.terminal import count
+from qosgate.usage.before_and_after import Events, Shift
 from qosgate.usage.report import Report, Row
-from qosgate.usage.summary import Shift, Summary
+from qosgate.usage.summary import Summary
 
 FREES_NOTHING = (
     "Removing limits alone frees nothing, since nodes are filled by requests. What it buys is lower latency."
 )
 SAMPLE = "This is a sample. Its cluster is imagined, and its history is generated."
+UNNAMED_JVMS = (
+    "Prometheus has JVM metrics of these containers, which qosgate does not take for JVMs. With no limit they report a "
+    "CPU load of -1. To have their limits raised instead, add to rules.runtimes.images:"
+)
 
-_NOTICEABLY = 1.2
+_WORKLOADS_NAMED = 5
 
 
 class Headline(NamedTuple):
@@ -22,6 +29,12 @@ class Headline(NamedTuple):
     words: str
     verdict: str = ""
     """Empty unless it is "better" or "worse"."""
+
+
+class Section(NamedTuple):
+    title: str
+    headlines: list[Headline]
+    note: str
 
 
 def scope(report: Report) -> str:
@@ -43,44 +56,44 @@ def scope(report: Report) -> str:
     return f"{what}. Measured for {units.duration(report.window.seconds)}, from {report.window}."
 
 
-def missed_nodes(report: Report) -> list[str]:
-    return list(gaps(report.history)) if report.history else []
+def caveats(report: Report) -> Iterator[str]:
+    """What a reader who did not run the command would not know."""
+    if report.history:
+        yield from gaps(report.history)
+    for name in report.scan.namespaces:
+        for key, why in report.scan.snapshot.facts(name).holds.items():
+            what = f"Namespace {name}" if key == EVERY_WORKLOAD else f"{key} in {name}"
+            yield f"{what} was rolled back, and keeps its limits until it is released: {why}."
+    if undone := [str(each.preview.workload) for each in report.workloads if each.is_rolled_back]:
+        yield f"Rolled back, with their limits again: {first_few(undone, _WORKLOADS_NAMED)}."
+    fleet = report.scan.snapshot.surroundings.fleet
+    if not (report.is_sample or (fleet and fleet.is_probed)):
+        yield "qosgate has not probed the nodes, so they are assumed to run cgroup v2. On v1, limits would stay."
+    if report.scan.is_policy_unknown:
+        yield "The installed policy could not be read, so what can go is judged by the default one."
 
 
-def headlines(summary: Summary) -> Iterator[Headline]:
-    if rollout := summary.rollout:
-        yield _shift(rollout.severe, "containers are severely throttled")
-        yield _shift(rollout.limits, "containers have a CPU limit")
-        if summary.raised_by_policy:
-            yield Headline(f"{summary.raised_by_policy:,}", "of those have it raised, or will with their next pods")
-        if rollout.restarts:
-            yield _shift(rollout.restarts, "restarts a day", _NOTICEABLY)
-        else:
-            yield Headline(units.NO_DATA, "on restarts, which takes kube-state-metrics")
-        yield _shift(rollout.oom_kills, "OOM kills a day", _NOTICEABLY)
-        return
-    if summary.severe is not None:
-        freed = f", and the plan would free {summary.severe_freed_by_plan:,}" if summary.severe else ""
-        verb = "is" if summary.severe == 1 else "are"
-        yield Headline(count(summary.severe, "container"), f"{verb} severely throttled by a CPU limit{freed}")
-    yield Headline(
-        f"{summary.freed_by_policy:,} of {summary.limited:,}", "containers with a CPU limit can lose it today"
-    )
-    if summary.raised_by_policy:
-        yield Headline(f"{summary.raised_by_policy:,} of {summary.limited:,}", "can have it raised instead")
-    if summary.freed_by_plan > summary.freed_by_policy:
-        yield Headline(
-            f"{summary.freed_by_plan:,} of {summary.limited:,}", "can lose it after the edits of qosgate plan"
-        )
-
-
-def when(summary: Summary) -> str:
+def sections(report: Report, summary: Summary) -> list[Section]:
+    """What can still be done is shown whenever there is any."""
+    today = Section("What the limits do today", list(_today(summary)), _about_the_plan(summary))
     if (rollout := summary.rollout) is None:
-        return ""
+        return [today]
+    shifts = [
+        _shift(rollout.severe, "containers are severely throttled") or Headline(units.NO_DATA, "on throttling"),
+        _shift(rollout.limits, "CPU limits"),
+        _events(rollout.restarts, "restarts") or Headline(units.NO_DATA, "on restarts, which takes kube-state-metrics"),
+        _events(rollout.oom_kills, "OOM kills") or Headline(units.NO_DATA, "on when containers were OOM-killed"),
+    ]
     first, last = f"{rollout.first:%Y-%m-%d %H:%M}", f"{rollout.last:%Y-%m-%d %H:%M}"
     moments = f"at {first}" if first == last else f"between {first} and {last}"
-    more = f" The edits of qosgate plan would free {summary.freed_by_plan:,} more." if summary.freed_by_plan else ""
-    return f"Each container is compared across the moment that its limit went or was raised, {moments} UTC.{more}"
+    when = (
+        f"History shows that {count(rollout.relieved_limits, 'limit')} went or rose, {moments} UTC. Each container is "
+        "compared across the moment for its own limit, or else for its neighbours'."
+    )
+    past = Section("Before and after limits went", list(filter(None, shifts)), "" if report.earlier_window else when)
+    if not summary.to_do:
+        return [past]
+    return [past, today._replace(title="What can still be done")] if summary.leads_with_rollout else [today, past]
 
 
 def suffering(row: Row) -> str:
@@ -110,8 +123,42 @@ def right_sizing(report: Report, summary: Summary) -> Iterator[str]:
         )
 
 
-def _shift(shift: Shift, words: str, margin: float = 1) -> Headline:
-    before, after = (f"{each:,.1f}".removesuffix(".0") if each < 10 else f"{each:,.0f}" for each in shift)
-    if before == after or max(shift) <= margin * min(shift):
-        return Headline(f"{before} → {after}", words)
-    return Headline(f"{before} → {after}", words, "worse" if shift.after > shift.before else "better")
+def _today(summary: Summary) -> Iterator[Headline]:
+    limits, whole = summary.limits, f"of {summary.remaining:,}"
+    if summary.severe is not None:
+        verb = "is" if summary.severe == 1 else "are"
+        relieved = f", and the plan would relieve {summary.severe_relieved:,}" if summary.severe else ""
+        words = f"{verb} severely throttled by a CPU limit{relieved}{_leaving_out(summary.unmeasured)}"
+        yield Headline(count(summary.severe, "container"), words)
+    yield Headline(f"{limits.would_go:,} {whole}", "CPU limits can go today")
+    if limits.would_rise:
+        yield Headline(f"{limits.would_rise:,} {whole}", "can be raised instead")
+    if summary.freed_by_edits:
+        yield Headline(f"{summary.freed_by_edits:,} more", "can go or rise after edits to quotas and LimitRanges")
+
+
+def _about_the_plan(summary: Summary) -> str:
+    edits = ", after making the edits that qosgate plan lists" if summary.freed_by_edits else ""
+    return (
+        "A throttled container is frozen for part of every tenth of a second, even on an idle node. The plan is to let "
+        f"qosgate remove or raise each limit where that does no harm{edits}. A limit is counted for each container of "
+        "each pod."
+    )
+
+
+def _shift(shift: Shift | None, words: str) -> Headline | None:
+    if shift is None:
+        return None
+    before, after = (f"{each:,.1f}".removesuffix(".0") if each < 10 else f"{each:,.0f}" for each in shift[:2])
+    return Headline(f"{before} → {after}", f"{words}{_leaving_out(shift.unmeasured)}", shift.verdict)
+
+
+def _events(events: Events | None, name: str) -> Headline | None:
+    if events is None or events.per_day:
+        return _shift(events.per_day if events else None, f"{name} a day")
+    before, after = map(units.duration, events.seconds)
+    return _shift(events.counts, f"{name}, in {before} before and {after} since")
+
+
+def _leaving_out(containers: int) -> str:
+    return f" (no data on {count(containers, 'container')})" if containers else ""

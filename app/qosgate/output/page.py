@@ -42,7 +42,7 @@ class Team(NamedTuple):
 
     @property
     def worse(self) -> int:
-        return sum(any(each.worse()) for row in self.rows if (each := row.container.comparison))
+        return sum(bool(each.worse()) for row in self.rows if (each := row.container.comparison))
 
 
 def report_html(report: Report) -> str:
@@ -57,6 +57,7 @@ def report_html(report: Report) -> str:
     return environment.from_string((_ASSETS / "page.html").read_text("utf-8")).render(
         report=report,
         summary=summary,
+        jvms=[row for row in rows if row.container.jvm_line],
         teams=[Team(*each) for each in sorted(teams.items())],
         listed=_LISTED,
         suffering=_suffering(summary),
@@ -85,12 +86,14 @@ def _suffering(summary: Summary) -> list[Bar]:
 def _better(summary: Summary) -> list[Bar]:
     rows: Sequence[Row] = summary.rollout.better if summary.rollout else ()
     bars = []
-    for row in rows[:_LISTED]:
+    for row in rows:
         if each := row.container.comparison:
             before, after = each.before.throttle_ratio or 0, each.after.throttle_ratio or 0
-            words = f"{before:.1%} throttled before, and {units.share(after) if after else 'not at all'} now"
+            words = (
+                f"{before:.1%} throttled before, and {units.share(after) if each.after.has_limit else 'not at all'} now"
+            )
             bars.append(Bar(row.title, (before - after) * row.container.measured.cores_in_all, "", "low", words))
-    return bars
+    return sorted(bars, key=lambda each: each.value, reverse=True)[:_LISTED]
 
 
 def _qos_mix(report: Report) -> list[Bar]:

@@ -16,7 +16,7 @@ def report_text(report: Report, top: int | None = None) -> list[str]:
     if report.is_sample:
         lines.append(headlines.SAMPLE)
     lines += [headlines.scope(report), *(printable(f"INCOMPLETE. Prometheus: {each}") for each in report.problems)]
-    lines += map(printable, headlines.missed_nodes(report))
+    lines += map(printable, headlines.caveats(report))
     if not (rows := report.worst_first()):
         return [*lines, "There are no workloads."]
     summary = summarise(report, rows)
@@ -25,6 +25,7 @@ def report_text(report: Report, top: int | None = None) -> list[str]:
         lines += ["", *_requests(rows[:top])]
     if top is not None and len(rows) > top:
         lines += ["", f"--top leaves out {count(len(rows) - top, 'container')}."]
+    lines += _jvms(rows)
     if report.autoscalers:
         lines += ["", *_autoscalers(report.autoscalers[:top])]
     return [*lines, "", *_capacity(report)]
@@ -54,13 +55,19 @@ def targets(outlook: Outlook) -> str:
 
 
 def _summary(report: Report, summary: Summary, top: int | None) -> Iterator[str]:
-    for figure, words, verdict in headlines.headlines(summary):
-        yield bold(f"{figure.replace('→', '->')} {words}{verdict and ': '}{verdict}.")
+    for section in headlines.sections(report, summary):
+        for figure, words, verdict in section.headlines:
+            yield bold(f"{figure.replace('→', '->')} {words}{verdict and ': '}{verdict}.")
+        yield from filter(None, [section.note])
     if summary.rollout:
-        if report.earlier_window is None:
-            yield headlines.when(summary)
         yield from (printable(f"Worse: {row.title}. {how}") for row, how in summary.rollout.worse[:top])
     yield from map(printable, headlines.right_sizing(report, summary))
+
+
+def _jvms(rows: Sequence[Row]) -> Iterator[str]:
+    if found := [row for row in rows if row.container.jvm_line]:
+        yield from ("", headlines.UNNAMED_JVMS)
+        yield from (printable(f"  - {row.container.jvm_line}  # {row.title}") for row in found)
 
 
 def _with_notes(lines: list[str], notes: Sequence[Sequence[str]]) -> list[str]:

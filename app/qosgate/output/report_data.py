@@ -9,11 +9,13 @@ from qosgate.formats.csv import csv_text
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.pod import to_builtins
 from qosgate.kube.quota import Quota
+from qosgate.output import headlines
 from qosgate.output.coverage import coverage_json
 from qosgate.output.scan import scan_json
+from qosgate.usage.before_and_after import RolloutSummary
 from qosgate.usage.containers import ContainerUsage
 from qosgate.usage.report import Report, key_of
-from qosgate.usage.summary import RolloutSummary, summarise
+from qosgate.usage.summary import summarise
 
 _CSV_FIELDS = (
     *("container", "throttleRatio", "severity", "cpuMean", "cpuP95", "cpuRequest", "cpuLimit", "recommendedCpu"),
@@ -26,6 +28,7 @@ def report_json(report: Report) -> dict[str, Any]:
     for workload, row in zip(result["workloads"], report.scan.rows, strict=True):
         usage = usages[key_of(row.preview.workload)]
         workload |= {"team": usage.team, "usage": [_container_json(each) for each in usage.containers]}
+    summary = summarise(report, report.worst_first())
     price, snapshot = report.settings.price, report.scan.snapshot
     money = {"monthlySavingAtMost": report.monthly_saving_at_most, "corePrice": price and price.amount}
     return result | {
@@ -34,7 +37,16 @@ def report_json(report: Report) -> dict[str, Any]:
         **coverage_json(report.history),
         "window": _camel(report.window),
         "comparedTo": _camel(report.earlier_window),
-        "rollout": _rollout_json(summarise(report, report.worst_first()).rollout),
+        "caveats": list(headlines.caveats(report)),
+        "today": {
+            "severe": summary.severe,
+            "unmeasured": summary.unmeasured,
+            "limits": summary.remaining,
+            "canGo": summary.limits.would_go,
+            "canRise": summary.limits.would_rise,
+            "moreAfterEdits": summary.freed_by_edits,
+        },
+        "rollout": _rollout_json(summary.rollout),
         "autoscalers": [_camel(each) for each in report.autoscalers],
         "capacity": _camel(report.capacity) | money | {"currency": price and price.currency},
         **{
@@ -68,6 +80,7 @@ def _container_json(container: ContainerUsage) -> dict[str, Any]:
         "recommendedMemory": container.recommended.memory,
         "advice": container.recommended.advice or None,
         "warnings": container.warnings,
+        "jvmPolicyLine": container.jvm_line,
         "before": _camel(container.before),
         "comparison": _camel(container.comparison),
     }
@@ -76,14 +89,21 @@ def _container_json(container: ContainerUsage) -> dict[str, Any]:
 def _rollout_json(rollout: RolloutSummary | None) -> dict[str, Any] | None:
     if rollout is None:
         return None
+    restarts, kills = rollout.restarts, rollout.oom_kills
     shifts = {
         "severe": rollout.severe,
         "limits": rollout.limits,
-        "restartsPerDay": rollout.restarts,
-        "oomKillsPerDay": rollout.oom_kills,
+        "restarts": restarts.counts if restarts else None,
+        "restartsPerDay": restarts.per_day if restarts else None,
+        "oomKills": kills.counts if kills else None,
+        "oomKillsPerDay": kills.per_day if kills else None,
     }
-    return {"first": rollout.first, "last": rollout.last} | {
-        key: each and each._asdict() for key, each in shifts.items()
+    return {
+        "first": rollout.first,
+        "last": rollout.last,
+        **{key: each._asdict() if each else None for key, each in shifts.items()},
+        "better": [row.title for row in rollout.better],
+        "worse": [{"container": row.title, "message": how} for row, how in rollout.worse],
     }
 
 

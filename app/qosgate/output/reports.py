@@ -61,7 +61,7 @@ def _result(row: ScannedWorkload, finding: Finding, is_policy_unknown: bool) -> 
     is_supposed = finding.outcome in ("changed", "denied") and not is_done
     return {
         "rule": finding.rule,
-        "result": verdicts.get(finding.outcome, "pass" if is_done else "warn"),
+        "result": verdicts.get("denied" if finding is row.failure else finding.outcome, "pass" if is_done else "warn"),
         "message": ("In its next pod, if enforced, " if is_supposed else "") + finding.message,
         "properties": {key: value for key, value in properties.items() if value},
     }

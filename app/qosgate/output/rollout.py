@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from qosgate.engine.holds import EVERY_WORKLOAD
 from qosgate.formats.text import first_few
 from qosgate.output import units
-from qosgate.output.scan import UNIT_NOTE
+from qosgate.output.scan import UNIT_NOTE, undo_command
 from qosgate.output.terminal import Page, bold, command_line, count
 from qosgate.preview.scan import LimitCount
 from qosgate.rollout.observing import Sight
@@ -58,12 +58,13 @@ def outcome_text(outcomes: Sequence[Outcome], page: Page, options: Sequence[str]
 def status_text(sights: Sequence[Sight], page: Page, options: Sequence[str]) -> list[str]:
     if not (sights := _in_use(sights)):
         return ["There are no workloads."]
-    rows, details = [], []
+    rows, details = [], list[str]()
     for each in sights:
         standings, limits = _standings(each), _limits(each)
         states, raised = [one.state for one in standings], limits.raised + _raised_in_place(each)
         gone = f"{limits.gone:,} of {limits.total:,}" + (f", and {raised:,} raised" if raised else "")
         rows.append((each.name, ",".join(_modes(each)), states.count("patched"), states.count("waiting"), gone))
+        details += _failures(each, page, options)
         if "enforce" in _modes(each) or each.observed.namespace.progress:
             for name, state, why, is_held in standings:
                 details += page.wrap(f"{each.name} {name}: {why}.", f"{state:<12}") if why and not is_held else []
@@ -83,6 +84,9 @@ def status_json(sights: Sequence[Sight]) -> dict[str, Any]:
                 "limitsGone": _limits(each).gone,
                 "limitsRaised": _limits(each).raised + _raised_in_place(each),
                 "held": each.observed.namespace.holds,
+                "failing": {
+                    row.name: row.live.symptom.words for row in each.scan.rows if row.failure and row.live.symptom
+                },
                 "workloads": [{"name": one.name, "state": one.state, "why": one.why} for one in _standings(each)],
             }
             for each in _in_use(sights)
@@ -115,6 +119,13 @@ def _throttling(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
         rows = [row for row in outcome.sight.scan.rows if row.name == name]
         is_free = rows and all(row.limits.gone == row.limits.total for row in rows)
         yield f"{outcome.sight.name} {name}", units.share(before), "no limit" if is_free else units.share(after)
+
+
+def _failures(sight: Sight, page: Page, options: Sequence[str]) -> Iterator[str]:
+    for row in {row.name: row for row in sight.scan.rows if row.failure}.values():
+        what = row.live.symptom.words if row.live.symptom else ""
+        yield from page.wrap(f"{sight.name} {row.name} runs patched, and {what}. To undo it:", f"{'failing':<12}")
+        yield f"{'':<10}{undo_command(row.live.workload, options)}"
 
 
 def _holds(sight: Sight, page: Page, options: Sequence[str]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from qosgate.engine.reasons import Reason
 from qosgate.formats.text import first_few, quoted
+from qosgate.kube.workloads import Workload
 from qosgate.output.check import workload_json
 from qosgate.output.terminal import Page, bold, command_line, count, finding_line
 from qosgate.preview.plan import plan_namespaces
@@ -42,9 +43,9 @@ def scan_text(scan: ClusterScan, page: Page, *, details: bool = False) -> list[s
     limits = sum((row.limits for row in judged), LimitCount())
     denied, workloads = sum(not row.preview.allowed for row in judged), len(by_workload(judged))
     rising = f", {limits.raised:,} are raised, {limits.would_rise:,} would be raised" if limits.rising else ""
-    columns = {
-        title: read for title, read in _COLUMNS.items() if limits.rising or title not in ("RAISED", "WOULD RISE")
-    }
+    # With raises there would be too many to leave room for the names.
+    always = () if limits.rising else ("GONE", "WOULD GO", "STAY")
+    columns = {title: read for title, read in _COLUMNS.items() if title in always or read(limits)}
     verdict = (
         f"Of {count(limits.total, 'CPU limit')} in {count(workloads, 'workload')}, {limits.gone:,} are gone, "
         f"{limits.would_go:,} would go{rising} and {limits.stay:,} would stay"
@@ -182,6 +183,10 @@ def _next_steps(scan: ClusterScan, page: Page) -> Iterator[str]:
     where += scan.policy_options
     if any(row.limits.stay or row.limits.rising for row in scan.rows if row.preview.outcome != "exempt"):
         yield from ("", "To see what would free more:", command_line("qosgate", "plan", *where, *scan.cluster_options))
+    if failing := [row.live.workload for row in scan.rows if row.failure]:
+        yield from ("", *page.wrap("To give a failing workload its limits back, in place:"))
+        options = [*scan.policy_options, *scan.cluster_options]
+        yield from dict.fromkeys(undo_command(each, options) for each in failing)
     waiting = [row for row in scan.rows if row.unpatched and row.preview.allowed]
     regaining = [row for row in scan.rows if row.patched and row.preview.allowed and _gets_a_limit_back(row)]
     if waiting:
@@ -193,6 +198,11 @@ def _next_steps(scan: ClusterScan, page: Page) -> Iterator[str]:
     if commands := dict.fromkeys(filter(None, (_restart(scan, row) for row in regaining))):
         title = "To give patched pods the limits that their next pods will have:"
         yield from ("", *page.wrap(title), *(f"  {each}" for each in commands))
+
+
+def undo_command(workload: Workload, options: Sequence[str]) -> str:
+    which = f"--namespace={workload.namespace}", f"--workload={workload.kind_and_name}"
+    return command_line("qosgate", "rollout", "undo", *which, *options)
 
 
 def _is_enforced(row: ScannedWorkload) -> bool:

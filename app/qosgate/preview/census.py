@@ -18,6 +18,7 @@ from qosgate.kube.priority import PriorityClass, fill_in_priority
 from qosgate.kube.qos import QosClass, qos_class
 from qosgate.kube.quantity import Quantity
 from qosgate.kube.running import RunningPod
+from qosgate.kube.symptoms import Symptom, symptoms_of
 from qosgate.kube.workloads import Workload, pod_from_template, workload_of
 from qosgate.patching.record import is_patched, read_record
 from qosgate.patching.undo import as_submitted
@@ -59,6 +60,8 @@ class LiveWorkload:
     """Only its metadata."""
     nodes: dict[Running, list[str]] = field(default_factory=dict)
     """Where a DaemonSet's pods are."""
+    symptom: Symptom | None = None
+    """The latest, of a pod that runs patched."""
 
     @property
     def pods(self) -> int:
@@ -67,7 +70,9 @@ class LiveWorkload:
     def on_node(self, name: str, running: Counter[Running]) -> "LiveWorkload":
         """Part of a DaemonSet: those pods, with the next one for that node."""
         pod = replace(self.workload.pod, spec=replace(self.workload.pod.spec, node_name=name))
-        return LiveWorkload(dataclasses.replace(self.workload, pod=pod), self.controller, running, self.newest)
+        return dataclasses.replace(
+            self, workload=dataclasses.replace(self.workload, pod=pod), running=running, nodes={}
+        )
 
 
 class Census:
@@ -99,13 +104,16 @@ class Census:
             earlier, live = live, LiveWorkload(Workload(kind, namespace, name, next_pod), None)
             self._found[key] = live
             if earlier is not None:
-                live.running = earlier.running
+                live.running, live.symptom = earlier.running, earlier.symptom
                 self._add_injected(live, earlier.workload.pod)
         else:
             self._add_injected(live, submitted)
         if is_newest:
             live.newest = Pod(pod.metadata)
         live.running[summary := summary_of(pod)] += 1
+        if summary.is_patched:
+            symptoms = [each for each in (live.symptom, *symptoms_of(pod)) if each and each.kind != "unrelated"]
+            live.symptom = max(symptoms, key=lambda each: (each.is_down, each.time or 0), default=None)
         if kind == "DaemonSet":
             live.nodes.setdefault(summary, []).append(min(Placement.of(pod.spec).named_nodes or [""]))
         return Workload(kind, namespace, name, pod)

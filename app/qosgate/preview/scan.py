@@ -11,11 +11,15 @@ from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import NO_AGENTS, Facts, Snapshot
 from qosgate.engine.findings import Finding, finding
 from qosgate.engine.reasons import Reason
+from qosgate.formats.text import quoted
 from qosgate.kube.pod import CPU, PodSpec
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Mode
 from qosgate.preview.census import LiveWorkload, Running
 from qosgate.preview.workload import Preview, preview
+
+_RECENT_SECONDS = 86_400
+_MANY_RESTARTS = 3
 
 
 @dataclass(slots=True)
@@ -82,6 +86,10 @@ class ScannedWorkload:
         return sum(pods for each, pods in self.live.running.items() if lacks_a_change(each, self.preview.decision))
 
     @property
+    def failure(self) -> Finding | None:
+        return next((each for each in self.preview.findings if each.reason is Reason.FAILING), None)
+
+    @property
     def limits(self) -> LimitCount:
         return count_limits(self.live, self.preview.decision)
 
@@ -129,7 +137,7 @@ class ClusterScan:
         for live in (part for each in workloads for part in self._parts(each)):
             facts = self.snapshot.facts(live.workload.namespace)
             row = ScannedWorkload(live, preview(live.workload, self.policy, facts, self.now))
-            row.preview.findings += _differences(live, row.preview.decision)
+            row.preview.findings += [*_failures(live, self.now), *_differences(live, row.preview.decision)]
             if self.against is not None:
                 row.difference = self._compare(row.preview, self.against, facts)
             self.rows.append(row)
@@ -251,6 +259,16 @@ def lacks_a_change(running: Running, decision: Decision) -> bool:
             if lacks_it:
                 return True
     return False
+
+
+def _failures(live: LiveWorkload, now: datetime) -> Iterator[Finding]:
+    """A patched pod that is down, or has been killed lately or keeps crashing. One plain crash is life."""
+    if (symptom := live.symptom) is None:
+        return
+    is_recent = symptom.time is None or now.timestamp() - symptom.time < _RECENT_SECONDS
+    if symptom.is_down or (is_recent and (symptom.kind == "grave" or symptom.restarts >= _MANY_RESTARTS)):
+        names = {"namespace": live.workload.namespace, "workload": quoted(live.workload.kind_and_name, 330)}
+        yield finding("pod", "warned", None, Reason.FAILING.explain(what=symptom.words, **names))
 
 
 def _differences(live: LiveWorkload, decision: Decision) -> Iterator[Finding]:

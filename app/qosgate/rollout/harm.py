@@ -1,8 +1,8 @@
 """The part of a step that looks for harm, to a workload or to its neighbours, and puts back what has done it."""
 
+from qosgate.kube.symptoms import LATELY_SECONDS, Symptom
 from qosgate.rollout.observed import Alarm, SeenPod
 from qosgate.rollout.state import DeletePod, PutBack, Step
-from qosgate.rollout.symptoms import LATELY_SECONDS, Symptom
 
 _HOLD_SECONDS = 1  # For the webhook to learn of a hold. A pod that it patches all the same is put back in its turn.
 

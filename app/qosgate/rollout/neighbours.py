@@ -14,10 +14,10 @@ from qosgate.cluster.nodes import NODES
 from qosgate.cluster.readers import read_if_allowed, running_pods
 from qosgate.kube.pod import ApiStruct, Identity
 from qosgate.kube.running import Condition, RunningPod
+from qosgate.kube.symptoms import LATELY_SECONDS, symptoms_of
 from qosgate.kube.workloads import workload_of
 from qosgate.patching.record import is_patched
 from qosgate.rollout.observed import Alarm
-from qosgate.rollout.symptoms import LATELY_SECONDS, symptoms_of
 from qosgate.usage.sources.kubelets import Kubelets
 
 _PAUSE_SECONDS = 2

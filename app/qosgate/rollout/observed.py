@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from qosgate.engine.holds import EVERY_WORKLOAD
+from qosgate.kube.symptoms import Symptom
 from qosgate.patching.patch import JsonPatch
 from qosgate.rollout.progress import NamespaceState
 from qosgate.rollout.strategies import Disruption
-from qosgate.rollout.symptoms import Symptom
 
 
 class Resize(NamedTuple):

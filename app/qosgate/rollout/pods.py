@@ -12,6 +12,7 @@ from qosgate.formats.text import quoted
 from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import UNIT
 from qosgate.kube.running import RunningPod
+from qosgate.kube.symptoms import symptoms_of
 from qosgate.patching.edits import resource_edits
 from qosgate.patching.patch import json_patch
 from qosgate.patching.record import RECORD_ANNOTATION, BlockRecord, Record, has_added_values, read_record
@@ -19,7 +20,6 @@ from qosgate.policy.matching import Policy
 from qosgate.preview.census import summary_of
 from qosgate.preview.scan import lacks_a_change
 from qosgate.rollout.observed import Resize, SeenPod
-from qosgate.rollout.symptoms import symptoms_of
 
 _ROUNDING = 10  # In millicores, by which a runtime may report another limit than it was given.
 

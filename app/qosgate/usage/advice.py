@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from qosgate.formats.text import first_few, plural
 from qosgate.usage.history import LOW_THROTTLING, Run
-from qosgate.usage.sizing import Declared, Measured, Sizing, measure
+from qosgate.usage.sizing import Declared, Measured, Sizing, measure, percentile_95
 from qosgate.usage.sources import PERIODS_METRIC, THROTTLED_METRIC
 
 NOT_ENOUGH_DATA = "There is not enough data."
@@ -18,6 +18,8 @@ _MIB = 1 << 20
 _PODS_NAMED = 3
 _FEWEST_JOBS = 3
 _BUSY = 0.9
+_STEADY_SECONDS = 6 * 3600
+_FEWEST_POINTS = 3
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,11 @@ def recommend(
     seconds = _span_of_jobs(since) * step if situation.runs_to_an_end else basis.seconds
     if basis.cpu_p95 is None or max(seconds, basis.seconds) < sizing.least_history.total_seconds():
         return Recommendation(advice=NOT_ENOUGH_DATA)
-    cpu = max(_round_up(basis.cpu_p95 * (1 + sizing.cpu_headroom) * 1000) / 1000, _SMALLEST_CPU)
+    used = max(basis.cpu_p95, _busiest_pod(since, step))
+    cpu = max(_round_up(used * (1 + sizing.cpu_headroom) * 1000) / 1000, _SMALLEST_CPU)
     if (lately := _lately(runs, step)) > cpu:
         return Recommendation(
-            advice=f"It has used {lately:.2f} cores for the last hour, far more than before. Measure again later."
+            advice=f"A pod has used {lately:.2f} cores for the last hour, far more than before. Measure again later."
         )
     if measured.oom_killed:
         return Recommendation(cpu, advice="It was OOM-killed, so it needs more memory than its peak shows.")
@@ -137,11 +140,16 @@ def calm_since(runs: Collection[Run], step: int, sizing: Sizing) -> int | None:
     return last if is_long_ago else None
 
 
+def _busiest_pod(runs: Collection[Run], step: int) -> float:
+    """Among many idle pods, one that is always busy hides below the 95th percentile of them all."""
+    return max((percentile_95(run.cpu) or 0 for run in runs if len(run.cpu) * step >= _STEADY_SECONDS), default=0)
+
+
 def _lately(runs: Collection[Run], step: int) -> float:
-    """The median use of the pods that run. A few hours of growth hide below a week's 95th percentile."""
+    """The median use of the busiest pod that runs. A few hours of growth hide below a week's 95th percentile."""
     points = math.ceil(3600 / step)
-    cores = [each for run in runs if run.cpu_now is not None and len(run.cpu) >= points for each in run.cpu[-points:]]
-    return statistics.median(cores) if cores else 0
+    running = [run for run in runs if run.cpu_now is not None and len(run.cpu) >= min(points, _FEWEST_POINTS)]
+    return max((statistics.median(run.cpu[-points:]) for run in running), default=0)
 
 
 def _span_of_jobs(runs: Collection[Run]) -> int:

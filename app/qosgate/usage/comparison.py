@@ -1,25 +1,42 @@
 """One container before and after a rollout."""
 
 import statistics
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
+from enum import IntEnum
+from typing import NamedTuple
 
 from qosgate.usage.history import Run
 from qosgate.usage.sizing import Severity, severity_of, throttle_ratio
 from qosgate.usage.window import Window
 
-_DAY = 86_400
-_CLEARLY = 1.5
-_SHORTEST_SECONDS = 3600  # Or one restart in the first minutes would read as hundreds a day.
+DAY = 86_400
+CLEARLY = 1.5
+_SHORTEST_SECONDS = 3600  # Or one restart in the first minutes would count as hundreds a day.
+_MANY_POINTS = 0.05
+
+
+class Trouble(IntEnum):
+    """The gravest is the highest."""
+
+    THROTTLING = 1
+    RESTARTS = 2
+    OOM_KILLS = 3
+
+
+class Worsening(NamedTuple):
+    trouble: Trouble
+    amount: float
+    words: str
 
 
 @dataclass(frozen=True)
-class Stage:
+class Side:
     has_limit: bool
     throttle_ratio: float | None
     restarts: int | None
-    oom_kills: int
+    oom_kills: int | None
     seconds: int
 
     @property
@@ -27,56 +44,63 @@ class Stage:
         return severity_of(self.throttle_ratio)
 
     def per_day(self, events: int | None) -> float:
-        return (events or 0) * _DAY / max(self.seconds, _SHORTEST_SECONDS)
+        return (events or 0) * DAY / max(self.seconds, _SHORTEST_SECONDS)
 
 
-def unmeasured(*, has_limit: bool) -> Stage:
-    """The time before a container's first data."""
-    return Stage(has_limit, throttle_ratio=None, restarts=None, oom_kills=0, seconds=0)
+def unmeasured(*, has_limit: bool) -> Side:
+    """The time before a container's first data, or after its last."""
+    return Side(has_limit, throttle_ratio=None, restarts=None, oom_kills=None, seconds=0)
 
 
 @dataclass(frozen=True)
 class Comparison:
     at: datetime
-    before: Stage
-    after: Stage
+    before: Side
+    after: Side
     was_raised: bool = False
     """Whether `at` is when its limit was raised."""
 
     @property
     def is_relief(self) -> bool:
         """Whether `at` is when its own limit went or was raised."""
-        return self.was_raised or (self.before.has_limit and not self.after.has_limit)
+        return self.was_raised or (self.before.has_limit and not self.after.has_limit and self.after.seconds > 0)
 
     @property
     def is_better(self) -> bool:
-        if self.before.severity not in ("moderate", "severe"):
+        if self.before.severity not in ("moderate", "severe") or not self.after.seconds:
             return False
         ratio = self.after.throttle_ratio
-        return not self.after.has_limit or (ratio is not None and _CLEARLY * ratio < (self.before.throttle_ratio or 0))
+        return not self.after.has_limit or (ratio is not None and CLEARLY * ratio < (self.before.throttle_ratio or 0))
 
-    def worse(self) -> Iterator[str]:
-        before, after = self.before, self.after
+    def worse(self) -> list[Worsening]:
+        """The gravest first."""
+        before, after, found = self.before, self.after, []
         if not before.seconds:
-            return
-        for name, old, new, fewest in (
-            ("OOM kills", before.oom_kills, after.oom_kills, 1),
-            ("Restarts", before.restarts, after.restarts, 2),
+            return []
+        for trouble, name, old, new, fewest in (
+            (Trouble.OOM_KILLS, "OOM kills", before.oom_kills, after.oom_kills, 1),
+            (Trouble.RESTARTS, "Restarts", before.restarts, after.restarts, 2),
         ):
-            if (new or 0) >= fewest and after.per_day(new) > _CLEARLY * before.per_day(old):
-                yield f"{name} rose from {old or 0:,} in {_duration(before)} to {new:,} in {_duration(after)}."
+            if new and new >= fewest and after.per_day(new) > CLEARLY * before.per_day(old):
+                earlier = "no known one" if old is None else f"{old:,}"
+                words = f"{name} rose from {earlier} in {_duration(before)} to {new:,} in {_duration(after)}."
+                found.append(Worsening(trouble, after.per_day(new) - before.per_day(old), words))
         old_ratio, new_ratio = before.throttle_ratio or 0, after.throttle_ratio or 0
-        if (
-            after.severity in ("moderate", "severe")
-            and after.severity != before.severity
-            and new_ratio > _CLEARLY * old_ratio
-        ):
-            yield f"Throttling rose from {old_ratio:.1%} to {new_ratio:.1%}."
+        is_known = before.throttle_ratio is not None or not before.has_limit
+        matters = after.severity != before.severity or new_ratio - old_ratio >= _MANY_POINTS
+        if is_known and after.severity in ("moderate", "severe") and matters and new_ratio > CLEARLY * old_ratio:
+            words = f"Throttling rose from {old_ratio:.1%} to {new_ratio:.1%}."
+            found.append(Worsening(Trouble.THROTTLING, new_ratio - old_ratio, words))
+        return found
 
 
 def moment_freed(runs: Collection[Run]) -> int | None:
-    """For a container with no limit now, the last point at which it had one."""
-    return max((run.limited_until for run in runs if run.periods), default=None)
+    """The last point at which it had a limit, if it has been seen to run without one since."""
+    point = max((run.limited_until for run in runs if run.periods), default=None)
+    has_run_free = point is not None and any(
+        run.cpu_points and (run.cpu_points[-1] > point if run.periods else run.cpu_points[-1] >= point) for run in runs
+    )
+    return point if has_run_free else None
 
 
 def around_own_limit(runs: Collection[Run], point: int, window: Window) -> Comparison:
@@ -101,8 +125,12 @@ def around_moment(runs: Collection[Run], point: int, window: Window, *, has_limi
     """For a container whose own limit has not gone. A stride that holds the moment counts for neither side."""
     if (first := _first_point(runs)) > point:
         since = Window(window.time_of(first - 1), window.end)
-        after_only = unmeasured(has_limit=has_limit), whole_stage(runs, since, has_limit=has_limit)
+        after_only = unmeasured(has_limit=has_limit), whole_side(runs, since, has_limit=has_limit)
         return Comparison(window.time_of(point), *after_only)
+    if (last := max((run.cpu_points[-1] for run in runs if run.cpu_points), default=0)) <= point < window.points - 1:
+        until = Window(window.time_of(first - 1), window.time_of(last))
+        before_only = whole_side(runs, until, has_limit=has_limit), unmeasured(has_limit=has_limit)
+        return Comparison(window.time_of(point), *before_only)
     shares = [pair for run in runs for pair in run.throttling]
     sides = (
         [share for at, share in shares if at <= point],
@@ -112,11 +140,11 @@ def around_moment(runs: Collection[Run], point: int, window: Window, *, has_limi
     return _split(runs, point, window, lambda _, at: at <= point, (before, after), (has_limit, has_limit))
 
 
-def whole_stage(runs: Collection[Run], window: Window, *, has_limit: bool) -> Stage:
+def whole_side(runs: Collection[Run], window: Window, *, has_limit: bool) -> Side:
     counted = [len(run.restarts) for run in runs if run.restarts is not None]
-    kills = sum(len(run.oom_kills) for run in runs)
-    ratio = throttle_ratio(runs) if has_limit else None
-    return Stage(has_limit, ratio, sum(counted) if counted else None, kills, window.seconds)
+    kills = sum(len(run.oom_kills) for run in runs) if _are_kills_known(runs) else None
+    ratio = throttle_ratio(runs, has_limit=True) if has_limit else None
+    return Side(has_limit, ratio, sum(counted) if counted else None, kills, window.seconds)
 
 
 def _split(
@@ -128,25 +156,32 @@ def _split(
     limits: tuple[bool, bool],
 ) -> Comparison:
     first, is_counted = _first_point(runs), any(run.restarts is not None for run in runs)
-    stages = [
-        Stage(
+    sides = [
+        Side(
             has_limit,
             ratio,
             sum(is_before(run, at) == side for run in runs for at in run.restarts or ()) if is_counted else None,
-            sum(is_before(run, at) == side for run in runs for at in run.oom_kills),
+            sum(is_before(run, at) == side for run in runs for at in run.oom_kills) if _are_kills_known(runs) else None,
             max(points, 0) * window.step,
         )
         for side, points, ratio, has_limit in zip(
             (True, False), (point - first + 1, window.points - 1 - point), ratios, limits, strict=True
         )
     ]
-    return Comparison(window.time_of(point), stages[0], stages[1])
+    return Comparison(window.time_of(point), sides[0], sides[1])
+
+
+def _are_kills_known(runs: Collection[Run]) -> bool:
+    """Not where nothing counts them, nor where it is known to have been killed but not when."""
+    if any(run.oom_kills for run in runs):
+        return True
+    return any(run.restarts is not None for run in runs) and not any(run.was_oom_killed for run in runs)
 
 
 def _first_point(runs: Collection[Run]) -> int:
     return min((run.cpu_points[0] for run in runs if run.cpu_points), default=0)
 
 
-def _duration(stage: Stage) -> str:
-    hours = stage.seconds / 3600
+def _duration(side: Side) -> str:
+    hours = side.seconds / 3600
     return f"{hours / 24:.1f} days" if hours >= 48 else f"{hours:.1f} hours"

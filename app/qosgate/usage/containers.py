@@ -11,6 +11,7 @@ from qosgate.kube.cgroup import cpu_limit_in_effect
 from qosgate.kube.pod import CPU, MEMORY
 from qosgate.kube.quantity import UNIT, Quantity
 from qosgate.kube.running import RunningPod
+from qosgate.patching.record import is_patched, read_record
 from qosgate.preview.workload import Preview
 from qosgate.usage.advice import (
     NOT_ENOUGH_DATA,
@@ -21,9 +22,11 @@ from qosgate.usage.advice import (
     recommend,
     warnings_about,
 )
-from qosgate.usage.comparison import Comparison, around_own_limit, around_raise, moment_freed, unmeasured, whole_stage
+from qosgate.usage.comparison import Comparison, around_own_limit, around_raise, moment_freed, unmeasured, whole_side
 from qosgate.usage.fates import Fate, fate_of
 from qosgate.usage.history import History, Run
+from qosgate.usage.jvms import line_naming_jvm
+from qosgate.usage.pods import WorkloadKey
 from qosgate.usage.sizing import Declared, Measured, Severity, Sizing, measure, severity_of
 
 _UNTIL_SCRAPED = timedelta(minutes=15)
@@ -47,6 +50,8 @@ class ContainerUsage:
     """Each a sentence with its remedy."""
     warnings: list[str]
     runs: Mapping[str, Run]
+    jvm_line: str | None
+    """For the policy, where its metrics show a JVM that qosgate does not take for one."""
     comparison: Comparison | None
 
     @property
@@ -72,6 +77,11 @@ class WorkloadUsage:
     containers: list[ContainerUsage]
     team: str = ""
 
+    @property
+    def is_rolled_back(self) -> bool:
+        """Whether some pod has been given back the limits that qosgate had changed."""
+        return any((record := read_record(pod)) and record.cpu_limits() and not is_patched(pod) for pod in self.pods)
+
     def right_sized(self, blocks: Sequence[Block]) -> list[Block]:
         """With the recommended requests, where there are any."""
         advice = {each.name: each.recommended for each in self.containers}
@@ -94,9 +104,8 @@ def containers_of(
 ) -> Iterator[ContainerUsage]:
     """`histories` holds the window's, if there is a Prometheus, and then the one that it is compared to."""
     (history, earlier, *_), workload, decision = (*histories, None, None), preview.workload, preview.decision
-    # With no pod to look at, the next one is what runs.
-    next_blocks = decision.after if decision.mode == "enforce" else decision.before
-    blocks = blocks_of(workload.pod.spec) if pods else next_blocks
+    blocks = blocks_of(workload.pod.spec) if pods else _as_it_last_ran(preview, history)
+    _note_kills(pods, (workload.kind, workload.name), histories)
     killed = {
         name
         for pod in pods
@@ -114,7 +123,7 @@ def containers_of(
         declared = Declared(*(value / UNIT if value else None for value in values))
         measured = measure(runs, step, oom_killed=block.name in killed, has_limit=bool(limit))
         fate = fate_of(preview, block, declared.cpu_limit)
-        if not limit and measured.throttle_ratio is not None:
+        if not limit and any(run.periods for run in runs):
             fate = Fate(None, "limit removed")
         warnings, recommended = warnings_about(None if is_sized_as_a_whole else declared, measured), Recommendation()
         if history and history.is_from_kubelets:
@@ -148,10 +157,31 @@ def containers_of(
             fate.why_kept,
             warnings,
             by_pod,
+            line_naming_jvm(preview, block) if any(run.has_jvm_metrics for run in runs) else None,
             None
             if is_incomplete
             else _comparison([(each, each.of(*key)) for each in histories], fate.raised_from, has_limit=bool(limit)),
         )
+
+
+def _as_it_last_ran(preview: Preview, history: History | None) -> list[Block]:
+    """For a workload with no pod. That is its next pod, unless history has only ever seen it with its limit."""
+    decision, workload, blocks = preview.decision, preview.workload, []
+    for before, after in zip(decision.before, decision.after, strict=True):
+        by_pod = history.of(workload.namespace, (workload.kind, workload.name), before.name or "") if history else {}
+        was_limited = any(run.periods for run in by_pod.values()) and moment_freed(by_pod.values()) is None
+        blocks.append(before if decision.mode != "enforce" or (was_limited and CPU not in after.limits) else after)
+    return blocks
+
+
+def _note_kills(pods: Sequence[RunningPod], workload: WorkloadKey, histories: Sequence[History]) -> None:
+    """A pod's own status dates its last kill, which the store may know nothing of."""
+    for history in histories:
+        for pod in pods:
+            for container, moment in pod.oom_kills():
+                run = history.of(pod.metadata.namespace, workload, container).get(pod.metadata.name)
+                if run and not run.oom_kills and moment and history.window.start <= moment <= history.window.end:
+                    run.oom_kills = [max(history.window.point_of(moment), 0)]
 
 
 def _comparison(
@@ -163,10 +193,12 @@ def _comparison(
         case [(history, runs)] if not has_limit and (point := moment_freed(runs.values())) is not None:
             return around_own_limit(runs.values(), point, history.window)
         case [(history, runs), (earlier, old_runs)] if runs or old_runs:
-            had_limit = any(run.periods for run in old_runs.values())
-            before = whole_stage(old_runs.values(), earlier.measured, has_limit=had_limit)
-            after = whole_stage(runs.values(), history.measured, has_limit=has_limit)
-            return Comparison(earlier.window.end, before if old_runs else unmeasured(has_limit=has_limit), after)
+            # With no such series at all, it is not known to have had none.
+            had_limit = any(run.periods for run in old_runs.values()) or (has_limit and not earlier.counts_periods)
+            before = whole_side(old_runs.values(), earlier.measured, has_limit=had_limit)
+            after = whole_side(runs.values(), history.measured, has_limit=has_limit)
+            nothing = unmeasured(has_limit=has_limit)
+            return Comparison(earlier.window.end, before if old_runs else nothing, after if runs else nothing)
     return None
 
 

@@ -24,6 +24,7 @@ class Run:
     cpu_now: float | None = None
     cpu_seconds: float | None = None
     was_oom_killed: bool = False
+    has_jvm_metrics: bool = False
     cpu: Sequence[float] = ()
     """Cores at each of `cpu_points`."""
     cpu_points: Sequence[int] = ()
@@ -74,6 +75,10 @@ class History:
 
     def of(self, namespace: str, workload: WorkloadKey, container: str) -> Mapping[str, Run]:
         return {} if (namespace, workload) in self.incomplete else self.runs.get((namespace, workload, container), {})
+
+    @cached_property
+    def counts_periods(self) -> bool:
+        return any(run.periods for each in self.runs.values() for run in each.values())
 
     @cached_property
     def measured(self) -> Window:

@@ -69,14 +69,21 @@ class Report:
     scan: ClusterScan
     settings: ReportOptions
     history: History | None
-    window: Window | None
-    """As much of the one asked for as has data."""
-    earlier_window: Window | None
+    earlier_history: History | None
     workloads: list[WorkloadUsage]
     autoscalers: list[Outlook]
     capacity: Capacity
     problems: list[str]
     is_sample: bool = False
+
+    @property
+    def window(self) -> Window | None:
+        """As much of the one asked for as has data."""
+        return self.history.measured if self.history else None
+
+    @property
+    def earlier_window(self) -> Window | None:
+        return self.earlier_history.measured if self.earlier_history else None
 
     @property
     def monthly_saving_at_most(self) -> float | None:
@@ -133,8 +140,7 @@ def build_report(scan: ClusterScan, view: ClusterView, histories: Sequence[Histo
         _compare_neighbours(usages, history.window)
     pool_labels = [settings.pool_label] if settings.pool_label else POOL_LABELS
     totals = capacity(usages, view.nodes, pool_labels, history.window.step if history else 0)
-    windows = [each.measured if each else None for each in (history, earlier)]
-    return Report(view.cluster, scan, settings, history, windows[0], windows[1], usages, outlooks, totals, problems)
+    return Report(view.cluster, scan, settings, history, earlier, usages, outlooks, totals, problems)
 
 
 def key_of(workload: Workload) -> tuple[str, str, str]:
@@ -149,18 +155,31 @@ def _vertical_scaler(view: ClusterView, key: tuple[str, str, str]) -> str | None
 
 
 def _compare_neighbours(usages: Sequence[WorkloadUsage], window: Window) -> None:
-    """A container whose limit did not go can suffer from the others' going, so it is split where its namespace is."""
-    moments = defaultdict(list)
+    """A container whose limit did not go can suffer from the others' going, in whatever namespace it is.
+
+    So it is split where those of its namespace are, or else those on its nodes, or else all.
+    """
+    in_namespace, on_node = defaultdict(list), defaultdict(list)
     for usage in usages:
         for each in usage.containers:
             if each.comparison:
-                moments[usage.preview.workload.namespace].append(window.point_of(each.comparison.at))
+                point = window.point_of(each.comparison.at)
+                in_namespace[usage.preview.workload.namespace].append(point)
+                for pod in usage.pods:
+                    on_node[pod.spec.node_name].append(point)
+    if not in_namespace:
+        return
+    of_all = statistics.median_low(point for points in in_namespace.values() for point in points)
+    of_namespaces, of_nodes = (
+        {key: statistics.median_low(each[key]) for key in each} for each in (in_namespace, on_node)
+    )
     for usage in usages:
-        points = moments.get(usage.preview.workload.namespace)
+        nearby = [of_nodes[pod.spec.node_name] for pod in usage.pods if pod.spec.node_name in of_nodes]
+        point = of_namespaces.get(usage.preview.workload.namespace, min(nearby, default=of_all))
         for each in usage.containers:
-            if points and each.comparison is None and each.runs:
-                point, has_limit = statistics.median_low(points), bool(each.declared.cpu_limit)
-                each.comparison = around_moment(each.runs.values(), point, window, has_limit=has_limit)
+            if each.comparison is None and each.runs:
+                runs, has_limit = each.runs.values(), bool(each.declared.cpu_limit)
+                each.comparison = around_moment(runs, point, window, has_limit=has_limit)
 
 
 def _team_of(row: ScannedWorkload, scan: ClusterScan, label: str | None) -> str:

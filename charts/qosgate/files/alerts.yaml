@@ -75,3 +75,121 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: qosgate's serving certificate expires in {{ $value | humanizeDuration }}.
+  # From cAdvisor's and kube-state-metrics' series. A node whose pool is not among its exported labels is its own pool.
+  - name: qosgate-fleet
+    rules:
+      - alert: QosgateContainerThrottled
+        # Only while it runs in a tenth of the periods or more, since the share of a few says little.
+        expr: |-
+          max by (namespace, pod, container) (
+            rate(container_cpu_cfs_throttled_periods_total{container!="", container!="POD"}[10m])
+            / (rate(container_cpu_cfs_periods_total[10m]) > 1)
+          ) > 0.25
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.namespace }}/{{ $labels.pod }}: {{ $labels.container }} is throttled in
+            {{ $value | humanizePercentage }} of its periods.
+          description: >-
+            `qosgate top -n {{ $labels.namespace }}` says what holds its limit, and
+            `qosgate rollout start -n {{ $labels.namespace }}` relieves it if nothing does.
+      - alert: QosgateUnlimitedContainerFailing
+        expr: |-
+          max by (namespace, pod, container) (
+            increase(kube_pod_container_status_restarts_total[1h]) or increase(kube_pod_init_container_status_restarts_total[1h])
+          ) > 2.5
+          and
+          max by (namespace, pod, container) (
+            increase(kube_pod_container_status_restarts_total[20m]) or increase(kube_pod_init_container_status_restarts_total[20m])
+          ) > 0
+          unless on (namespace, pod, container) (
+            kube_pod_container_resource_limits{resource="cpu"} or kube_pod_init_container_resource_limits{resource="cpu"}
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.namespace }}/{{ $labels.pod }}: {{ $labels.container }} has no CPU limit, and keeps being killed or
+            restarting.
+          description: >-
+            `qosgate rollout status -n {{ $labels.namespace }}` says whether qosgate removed the limit, and gives the command
+            that puts it back.
+      - alert: QosgatePoolShortOfCpu
+        expr: |-
+          sum by (pool) (
+            sum by (node) (
+              max by (namespace, pod, container) (rate(container_cpu_usage_seconds_total{container!="", container!="POD"}[10m]))
+              * on (namespace, pod) group_left (node) topk by (namespace, pod) (1, max by (namespace, pod, node) (kube_pod_info))
+            ) * on (node) group_left (pool)
+            max by (node, pool) (label_replace(label_join(kube_node_labels or on (node) kube_node_info, "pool", "/",
+              "label_karpenter_sh_nodepool", "label_cloud_google_com_gke_nodepool", "label_eks_amazonaws_com_nodegroup",
+              "label_kubernetes_azure_com_agentpool", "node"), "pool", "$1", "pool", "/*([^/]+).*"))
+          ) / sum by (pool) (
+            max by (node) (kube_node_status_allocatable{resource="cpu"}) * on (node) group_left (pool)
+            max by (node, pool) (label_replace(label_join(kube_node_labels or on (node) kube_node_info, "pool", "/",
+              "label_karpenter_sh_nodepool", "label_cloud_google_com_gke_nodepool", "label_eks_amazonaws_com_nodegroup",
+              "label_kubernetes_azure_com_agentpool", "node"), "pool", "$1", "pool", "/*([^/]+).*"))
+          ) > 0.85
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods use {{ $value | humanizePercentage }} of the CPU of {{ $labels.pool }}.
+          description: >-
+            There a container gets only what it requests. `qosgate top -A` lists those that use far more. Raise their
+            requests, so that the scheduler spreads them and the autoscaler adds nodes.
+      - alert: QosgateContainerAboveRequest
+        expr: |-
+          (
+            (
+              max by (namespace, pod, container) (rate(container_cpu_usage_seconds_total{container!="", container!="POD"}[10m]))
+              * on (namespace, pod) group_left (node) topk by (namespace, pod) (1, max by (namespace, pod, node) (kube_pod_info))
+            ) > 0.1 unless on (namespace, pod, container) (
+              max by (namespace, pod, container) (rate(container_cpu_usage_seconds_total[10m])) <= 2 *
+              max by (namespace, pod, container) (kube_pod_container_resource_requests{resource="cpu"} or kube_pod_init_container_resource_requests{resource="cpu"})
+            )
+          ) * on (node) group_left (pool)
+          max by (node, pool) (label_replace(label_join(kube_node_labels or on (node) kube_node_info, "pool", "/",
+            "label_karpenter_sh_nodepool", "label_cloud_google_com_gke_nodepool", "label_eks_amazonaws_com_nodegroup",
+            "label_kubernetes_azure_com_agentpool", "node"), "pool", "$1", "pool", "/*([^/]+).*"))
+          and on (pool)
+          sum by (pool) (
+            sum by (node) (
+              max by (namespace, pod, container) (rate(container_cpu_usage_seconds_total{container!="", container!="POD"}[10m]))
+              * on (namespace, pod) group_left (node) topk by (namespace, pod) (1, max by (namespace, pod, node) (kube_pod_info))
+            ) * on (node) group_left (pool)
+            max by (node, pool) (label_replace(label_join(kube_node_labels or on (node) kube_node_info, "pool", "/",
+              "label_karpenter_sh_nodepool", "label_cloud_google_com_gke_nodepool", "label_eks_amazonaws_com_nodegroup",
+              "label_kubernetes_azure_com_agentpool", "node"), "pool", "$1", "pool", "/*([^/]+).*"))
+          ) / sum by (pool) (
+            max by (node) (kube_node_status_allocatable{resource="cpu"}) * on (node) group_left (pool)
+            max by (node, pool) (label_replace(label_join(kube_node_labels or on (node) kube_node_info, "pool", "/",
+              "label_karpenter_sh_nodepool", "label_cloud_google_com_gke_nodepool", "label_eks_amazonaws_com_nodegroup",
+              "label_kubernetes_azure_com_agentpool", "node"), "pool", "$1", "pool", "/*([^/]+).*"))
+          ) > 0.85
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            {{ $labels.namespace }}/{{ $labels.pod }}: {{ $labels.container }} uses {{ $value | humanize }} cores, which is
+            over twice its request, and {{ $labels.pool }} is short of CPU.
+          description: Raise its CPU request. `qosgate report -n {{ $labels.namespace }}` suggests one.
+      - alert: QosgateLimitsReturned
+        # The share of a namespace's running containers that have a limit is half higher than a day ago.
+        expr: |-
+          count by (namespace) (
+            max by (namespace, pod, container) (kube_pod_container_status_running == 1)
+            and on (namespace, pod, container) kube_pod_container_resource_limits{resource="cpu"}
+          ) / count by (namespace) (max by (namespace, pod, container) (kube_pod_container_status_running == 1))
+          - (
+            count by (namespace) (
+              max by (namespace, pod, container) (kube_pod_container_status_running offset 1d == 1)
+              and on (namespace, pod, container) kube_pod_container_resource_limits{resource="cpu"} offset 1d
+            ) or 0 * count by (namespace) (max by (namespace, pod, container) (kube_pod_container_status_running offset 1d == 1))
+          ) / count by (namespace) (max by (namespace, pod, container) (kube_pod_container_status_running offset 1d == 1)) > 0.5
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Most containers in {{ $labels.namespace }} have CPU limits again.
+          description: >-
+            Unless that was an undo, `qosgate scan -n {{ $labels.namespace }}` says why: a lost label, a new quota, or pods
+            that were created while qosgate was down.

@@ -100,3 +100,84 @@ panels:
         expr: sum by (namespace, reason, mode) (max_over_time(qosgate_findings_total{rule="cpuLimit", outcome=~"kept|exempt"}[$__range]))
         format: table
         instant: true
+  # The fleet, from cAdvisor's and kube-state-metrics' series.
+  - title: Running containers with a CPU limit, by namespace
+    type: timeseries
+    datasource: *prometheus
+    gridPos: {x: 0, "y": 42, w: 24, h: 8}
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: |-
+          count by (namespace) (
+            max by (namespace, pod, container) (kube_pod_container_status_running == 1)
+            and on (namespace, pod, container) kube_pod_container_resource_limits{resource="cpu"}
+          )
+          or 0 * count by (namespace) (max by (namespace, pod, container) (kube_pod_container_status_running == 1))
+        legendFormat: "{{namespace}}"
+  - title: The most throttled containers
+    type: timeseries
+    datasource: *prometheus
+    gridPos: {x: 0, "y": 50, w: 12, h: 8}
+    fieldConfig: {defaults: {unit: percentunit}}
+    targets:
+      - refId: A
+        expr: |-
+          topk(10, max by (namespace, pod, container) (
+            rate(container_cpu_cfs_throttled_periods_total{container!="", container!="POD"}[10m])
+            / (rate(container_cpu_cfs_periods_total[10m]) > 1)
+          ) > 0.01)
+        legendFormat: "{{namespace}}/{{pod}}: {{container}}"
+  - title: Restarts an hour of containers with no CPU limit
+    type: timeseries
+    datasource: *prometheus
+    gridPos: {x: 12, "y": 50, w: 12, h: 8}
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: |-
+          topk(10, max by (namespace, pod, container) (
+            increase(kube_pod_container_status_restarts_total[1h]) or increase(kube_pod_init_container_status_restarts_total[1h])
+          ) > 0 unless on (namespace, pod, container) (
+            kube_pod_container_resource_limits{resource="cpu"} or kube_pod_init_container_resource_limits{resource="cpu"}
+          ))
+        legendFormat: "{{namespace}}/{{pod}}: {{container}}"
+  - title: CPU in use, by pool
+    type: timeseries
+    datasource: *prometheus
+    gridPos: {x: 0, "y": 58, w: 12, h: 8}
+    fieldConfig: {defaults: {unit: percentunit}}
+    targets:
+      - refId: A
+        expr: |-
+          topk(10, sum by (pool) (
+            sum by (node) (
+              max by (namespace, pod, container) (rate(container_cpu_usage_seconds_total{container!="", container!="POD"}[10m]))
+              * on (namespace, pod) group_left (node) topk by (namespace, pod) (1, max by (namespace, pod, node) (kube_pod_info))
+            ) * on (node) group_left (pool)
+            max by (node, pool) (label_replace(label_join(kube_node_labels or on (node) kube_node_info, "pool", "/",
+              "label_karpenter_sh_nodepool", "label_cloud_google_com_gke_nodepool", "label_eks_amazonaws_com_nodegroup",
+              "label_kubernetes_azure_com_agentpool", "node"), "pool", "$1", "pool", "/*([^/]+).*"))
+          ) / sum by (pool) (
+            max by (node) (kube_node_status_allocatable{resource="cpu"}) * on (node) group_left (pool)
+            max by (node, pool) (label_replace(label_join(kube_node_labels or on (node) kube_node_info, "pool", "/",
+              "label_karpenter_sh_nodepool", "label_cloud_google_com_gke_nodepool", "label_eks_amazonaws_com_nodegroup",
+              "label_kubernetes_azure_com_agentpool", "node"), "pool", "$1", "pool", "/*([^/]+).*"))
+          ))
+        legendFormat: "{{pool}}"
+  - title: Cores used by containers at over twice their request
+    type: timeseries
+    datasource: *prometheus
+    gridPos: {x: 12, "y": 58, w: 12, h: 8}
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: |-
+          topk(10, (
+            max by (namespace, pod, container) (rate(container_cpu_usage_seconds_total{container!="", container!="POD"}[10m]))
+            * on (namespace, pod) group_left (node) topk by (namespace, pod) (1, max by (namespace, pod, node) (kube_pod_info))
+          ) > 0.1 unless on (namespace, pod, container) (
+            max by (namespace, pod, container) (rate(container_cpu_usage_seconds_total[10m])) <= 2 *
+            max by (namespace, pod, container) (kube_pod_container_resource_requests{resource="cpu"} or kube_pod_init_container_resource_requests{resource="cpu"})
+          ))
+        legendFormat: "{{namespace}}/{{pod}}: {{container}} on {{node}}"

@@ -19,7 +19,18 @@ kind: PrometheusRule
 metadata:
   {{- include "qosgate.metadata" (list . "" .Values.prometheusRule.labels) | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  groups:
+    {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+    {{- $rules := list }}
+    {{- range .rules }}
+    {{- if not (has .alert ($.Values.prometheusRule.disabled | default list)) }}
+    {{- $rules = append $rules . }}
+    {{- end }}
+    {{- end }}
+    {{- if $rules }}
+    {{- list (dict "name" .name "rules" $rules) | toYaml | nindent 4 }}
+    {{- end }}
+    {{- end }}
 {{- end }}
 {{- if .Values.grafanaDashboard.enabled }}
 ---

@@ -1,21 +1,18 @@
 const filter = document.getElementById("filter");
-const teams = [...document.querySelectorAll("section.team")];
 
 function applyFilter() {
   const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-  let shown = 0;
-  let all = 0;
-  for (const team of teams) {
-    const containers = [...team.querySelector("table").tBodies];
-    for (const each of containers) {
-      const text = `${team.dataset.name} ${each.textContent}`.toLowerCase();
+  for (const section of document.querySelectorAll("section.filtered")) {
+    const entries = [...section.querySelector("table").tBodies];
+    for (const each of entries) {
+      const text = `${section.dataset.name ?? ""} ${each.dataset.words ?? ""} ${each.textContent}`.toLowerCase();
       each.hidden = !words.every((word) => text.includes(word));
     }
-    const matching = containers.filter((each) => !each.hidden).length;
-    team.hidden = matching === 0;
-    shown += matching;
-    all += containers.length;
+    section.hidden = entries.every((each) => each.hidden);
   }
+  // With many namespaces, their list would push the results off the screen.
+  document.querySelector("nav").hidden = words.length > 0;
+  const [shown, all] = [":not([hidden])", ""].map((which) => document.querySelectorAll(`.team tbody${which}`).length);
   const status = shown ? `${shown} of ${all} containers match.` : "No container matches the filter.";
   document.getElementById("matches").textContent = words.length ? status : "";
 }
@@ -40,7 +37,10 @@ function sortBy(header) {
 }
 
 if (filter) {
-  filter.addEventListener("input", applyFilter);
+  filter.addEventListener("input", () => {
+    applyFilter();
+    filter.scrollIntoView({ block: "start" });
+  });
   // After Back, the browser refills the field with no event of its own.
   addEventListener("pageshow", () => setTimeout(applyFilter));
 }

@@ -24,6 +24,10 @@ _LIMITS = "kube_pod_container_resource_limits"
 _RESTARTS = "kube_pod_container_status_restarts_total"
 _LAST_REASON = "kube_pod_container_status_last_terminated_reason"
 _REASON = "kube_pod_container_status_terminated_reason"  # All that a pod which is never restarted has.
+_JVM_METRICS = (
+    "jvm_memory_used_bytes",
+    "jvm_memory_bytes_used",
+)  # Micrometer's and the JMX exporter's, and its old name.
 _OOM_KILLED = 'reason="OOMKilled"'
 # Not the pod's own cgroup, nor its pause container.
 _CONTAINERS = 'container!="",container!="POD"'
@@ -97,6 +101,7 @@ class _NamespaceFetch:
             await self._in_halves_if_need_be(self._fetch_limits, pods)
         try:
             troubled = await self._find_troubled() if self._owners else []
+            await self._find_jvms()
         except QueryError as error:
             self._give_up(self._pods.workloads, error)
             return
@@ -181,6 +186,19 @@ class _NamespaceFetch:
                 troubled.add(each.metric["pod"])
         return sorted(troubled)
 
+    async def _find_jvms(self) -> None:
+        if not self._owners:
+            return
+        series = [self._prometheus.selector(each, f"namespace={json.dumps(self._namespace)}") for each in _JVM_METRICS]
+        query = " or ".join(f"count by (pod, container) ({each})" for each in series)
+        for each in await self._prometheus.instant(query, self._window.end):
+            # A target that is scraped by its pod's annotations may name no container.
+            if pod := self._pods.running.get(each.metric.get("pod", "")):
+                own = [name for name, size in pod.containers.items() if not size.is_brief]
+                each.metric.setdefault("container", own[0] if len(own) == 1 else "")
+            if run := self._known_run(each):
+                run.has_jvm_metrics = True
+
     async def _fetch_troubles(self, pods: list[str]) -> None:
         for each in await self._over_time(self._state_query(_RESTARTS, "%s", ("pod", "container"), pods=pods)):
             if run := self._known_run(each):
@@ -216,10 +234,13 @@ class _NamespaceFetch:
     ) -> str:
         """Where kube-state-metrics is scraped without honor_labels, `pod` is its own and `exported_pod` ours."""
         here, select = json.dumps(self._namespace), self._prometheus.selector
-        variants = [
-            select(metric, f'namespace={here},exported_namespace=""', where, f"pod=~{_any_of(pods)}" if pods else ""),
-            select(metric, f"exported_namespace={here}", where, f"exported_pod=~{_any_of(pods)}" if pods else ""),
+        scopes = [
+            (f'namespace={here},exported_namespace=""', f"pod=~{_any_of(pods)}" if pods else ""),
+            (f"exported_namespace={here}", f"exported_pod=~{_any_of(pods)}" if pods else ""),
         ]
+        # A native sidecar is among the init containers.
+        names = dict.fromkeys([metric, metric.replace("kube_pod_container_", "kube_pod_init_container_")])
+        variants = [select(name, *scope, where) for name in names for scope in scopes]
         kept = ", ".join(f"{label}, exported_{label}" for label in labels)
         return " or ".join(f"max by ({kept}) ({function % each})" for each in variants)
 
