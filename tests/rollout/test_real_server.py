@@ -6,12 +6,14 @@ import shlex
 import signal
 import subprocess
 import time
+from datetime import UTC, datetime
 
 import pytest
+import yaml
 
 from testbed.pod_runner import BY_HAND, FRAGILE, SLOW
 from testbed.processes import eventually
-from testbed.webhook import QOSGATE
+from testbed.webhook import QOSGATE, registration
 from tests.builders import (
     NEEDS_LIMITS,
     admission_policy,
@@ -265,7 +267,9 @@ def test_no_success_is_claimed_when_a_sync_or_a_dead_webhook_has_undone_the_work
 
 def test_a_second_run_restarts_nothing_and_after_ctrl_c_the_next_takes_it_up(shop):
     shop.deploy(app(), app(name="web"))
-    shop.rollout("start", "--selector=app=none")
+    assert "no workload in namespace" in shop.rollout("undo", "--selector=app=typo", status=2)
+    shop.kubectl("label", "namespace", shop.name, "qosgate.io/mode=enforce")
+    eventually(lambda: not cpu_limits(shop.plane.create(pod(namespace=shop.name), dry_run=True)))
     shop.kubectl(
         "annotate", "namespace", shop.name, "--overwrite", 'qosgate.io/rollout={"watching":["Deployment/api"]}'
     )
@@ -310,6 +314,75 @@ def test_a_neighbour_that_restarts_has_the_limits_on_its_node_given_back(new_sho
     assert shop.limits() == {"api": "200m", "elsewhere": "990m"}
     for each in (shop, other):
         each.kubectl("delete", "deployments,replicasets,pods", "--all", "--force")
+
+
+@pytest.mark.usefixtures("with_resize")
+def test_on_day_30_a_killed_pod_is_told_of_everywhere_with_the_command_that_undoes_it(shop):
+    def run(*words):
+        return subprocess.run(
+            [QOSGATE, *words, f"-n{shop.name}", *shop.cluster.options], capture_output=True, text=True
+        )
+
+    shop.deploy(app(), app(name="web"))
+    assert run("scan", "--fail-on=unpatched").returncode == 1
+    shop.rollout("start")
+    assert (run("scan", "--fail-on=unpatched").returncode, "undo" in shop.rollout("status")) == (0, False)
+    killed = {"terminated": {"reason": "OOMKilled", "exitCode": 137, "finishedAt": datetime.now(UTC).isoformat()}}
+    victim = shop.pods()[0] | {"apiVersion": "v1", "kind": "Pod"}
+    status = {
+        "containerStatuses": [victim["status"]["containerStatuses"][0] | {"restartCount": 1, "lastState": killed}]
+    }
+    shop.plane.patch(victim, {"status": status}, "status").raise_for_status()
+
+    assert [each["summary"]["fail"] for each in yaml.safe_load_all(run("scan", "-oreport").stdout)] == [1, 0]
+    texts = [run("scan").stdout, shop.rollout("status")]
+    [command] = {
+        line.strip() for text in texts for line in text.splitlines() if line.strip().startswith("qosgate rollout undo")
+    }
+    assert all("was killed for lack of memory" in text and command in text for text in texts)
+    subprocess.run([QOSGATE, *shlex.split(command)[1:], "--yes"], check=True)
+    assert (shop.limits(), "failing" in shop.rollout("status")) == ({"api": "200m", "web": None}, False)
+
+
+@pytest.mark.usefixtures("with_resize")
+def test_an_alarm_reaches_a_namespace_that_is_done_while_another_restarts(new_shop):
+    done, slow, other = new_shop(), new_shop(), new_shop()
+    done.deploy(app("StatefulSet", replicas=1, nodeName="one"))
+    slow.deploy(app(replicas=3, labels={SLOW: "2"}))
+    other.deploy(neighbour := pod(name="cni", nodeName="one"))
+    with done.begin("start", "-A", "--selector=app=api") as run:
+        until_it_says(run, "is restarting")
+        other.plane.patch(neighbour, {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}, "status")
+        text = run.stdout.read()
+    assert (run.returncode, "has begun to fail its probes" in text, done.limits()) == (1, True, {"api": "200m"})
+    for each in (done, other):
+        each.kubectl("delete", "statefulsets,pods", "--all", "--force")
+
+
+@pytest.mark.usefixtures("with_resize")
+def test_undo_needs_neither_a_new_pod_nor_the_label_nor_every_namespace(new_shop):
+    shop, garbled = new_shop(), new_shop()
+    shop.deploy(app())
+    shop.rollout("start")
+    garbled.kubectl("annotate", "namespace", garbled.name, "qosgate.io/rollout=junk")
+    guard = admission_policy(shop.name, "'qosgate.io/mode' in object.metadata.labels", "The label is Git's.")
+    guard[0]["spec"]["matchConstraints"]["resourceRules"][0] |= {"operations": ["UPDATE"], "resources": ["namespaces"]}
+    down = registration(
+        "Validating", "down", "https://127.0.0.1:9", shop.cluster.webhook.directory / "ca.crt", ["pods"]
+    )
+    down["webhooks"][0]["namespaceSelector"] = {"matchLabels": {"kubernetes.io/metadata.name": shop.name}}
+    for each in (*guard, down):
+        shop.plane.create(each)
+    unlabel = "label", "namespace", shop.name, "qosgate.io/mode-", "--dry-run=server"
+    eventually(
+        lambda: (
+            shop.plane.kubectl(*unlabel).returncode
+            and shop.plane.submit(pod(namespace=shop.name), dry_run=True).is_server_error
+        )
+    )
+    text = shop.rollout("undo", "-A", status=1)
+    shop.plane.delete(down)
+    assert (shop.limits(), f"Skipped: 1 namespace, {garbled.name}." in text) == ({"api": "200m"}, True)
 
 
 def test_a_rollout_that_release_0_2_0_began_can_be_undone(shop):

@@ -207,6 +207,32 @@ def test_an_alarm_is_for_a_change_on_a_node_with_freed_pods(nodes, was, now, wor
     assert [each for each in alarms_between(earlier, later, ["1"]) if each.victim] == []
 
 
+def test_a_raise_that_a_slow_kubelet_has_not_applied_is_taken_back_all_the_same():
+    world = World(API)
+    world.is_kubelet_up, start = False, world.now
+    for _ in world.steps(IN_PLACE):
+        if world.now == start + 45:
+            world.alarms.append(Alarm("node", "node node has turned not ready"))
+    assert {each.limit for each in world.pods} == {"own"}
+
+
+def test_a_raised_pod_is_still_watched_while_others_restart():
+    world = World(API, Workload("StatefulSet/lone", 1, 1))
+    why = world.run(at={"api is restarting": lambda: world.crash(world.pods_of("StatefulSet/lone")[0], "grave")})
+    assert (why, world.limits("StatefulSet/lone")) == ("StatefulSet/lone failed", {"own"})
+
+
+def test_undo_works_where_the_label_is_back_before_the_next_look():
+    world = World(API)
+    world.run()
+    perform = world.perform
+    world.perform = lambda *given: (perform(*given), world.edit_namespace(label="enforce"))
+    for step in world.steps(UNDO):
+        if step.state.is_over:
+            break
+    assert (world.limits(API.name), list(world.namespace.holds)) == ({"own"}, ["*"])
+
+
 def test_undo_gives_every_limit_back_with_no_new_pod_whatever_is_broken():
     world = World(API, DB, Workload("StatefulSet/lone", 1, 1))
     world.run()

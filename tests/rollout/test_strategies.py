@@ -5,7 +5,7 @@ from qosgate.kube.pod import encode_json, from_builtins, json_decoder
 from qosgate.kube.running import RunningPod
 from qosgate.kube.symptoms import symptoms_of
 from qosgate.preview.census import Census
-from qosgate.rollout.budgets import DisruptionBudget, budget_of
+from qosgate.rollout.budgets import DisruptionBudget, budgets_of
 from qosgate.rollout.strategies import disruption_of
 from tests.builders import pod, workload
 
@@ -62,7 +62,9 @@ def test_what_a_restart_would_take_down(kind, replicas, strategy, claim, down, d
 )
 def test_a_budget_counts_the_pod_that_is_missing_too(spec, members, needed):
     pods = {"a": ("StatefulSet/db", {"app": "db"}), "b": ("StatefulSet/db", {"app": "db"}), "c": ("Pod/c", {})}
-    budget = budget_of(from_builtins({"metadata": {}, "spec": spec}, DisruptionBudget), pods, {"StatefulSet/db": 3})
+    [budget] = budgets_of(
+        [from_builtins({"metadata": {}, "spec": spec}, DisruptionBudget)], pods, {"StatefulSet/db": 3}
+    )
     assert ("".join(budget.pods), budget.needed) == (members, needed)
 
 

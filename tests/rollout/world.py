@@ -232,7 +232,7 @@ class World:
                 raise AssertionError(f"it never ends: {self.state}")
             if self.state.stopped or goal.restarts == () or self.state.is_restarting:
                 return
-            self.state.for_restarts()
+            self.state.resume(is_restarting=True)
 
     def _forget_what_is_over(self):
         """A rollout answers for all that it could see when it began a restart, unless another was under way."""

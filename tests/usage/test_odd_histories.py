@@ -67,7 +67,7 @@ def test_odd_histories_get_the_right_suggestion_or_none(qosgate, options):
     assert {name: each["recommendedCpu"] or each["advice"] for name, each in found.items()} == {
         "fresh": "There is not enough data.",
         "db": 1.2,
-        "newcomer": "The limit holds its usage down. Remove the limit, then measure again.",
+        "newcomer": "The limit holds its usage down. Remove or raise the limit, then measure again.",
         "rolling": 0.792,
         "sparse": 0.6,
         "whole": "The pod is sized by spec.resources, so there is no suggestion.",

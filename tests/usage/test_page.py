@@ -186,3 +186,31 @@ def test_a_portrait_pdf_holds_every_warning_and_has_headings_on_every_page(show)
     notes = Counter("".join(each.split()) for each in page.texts(".notes p"))
     assert {note: "".join(texts).count(note) for note in notes} == notes != {}
     assert [text for text in texts if "StatefulSet" in text and "Containerin" not in text] == []
+
+
+@pytest.mark.parametrize("width", [390, 1000, 1440])
+def test_at_every_width_it_sorts_and_the_filters_results_are_in_view(show, width):
+    page = show(teams=200, is_rolled_out=False)
+    page.resize(width)
+    page.act("//section[@id='team-1']//button[.='CPU request']", "click")
+    requests = page.run(
+        "[...document.querySelectorAll('#team-1 [data-label=\"CPU request\"]')].map(each => +each.dataset.value)"
+    )
+    assert requests == sorted(requests, reverse=True) != sorted(requests)
+    for word, cell in (("severe", "td.severe"), ("kept", ".notes")):
+        page.run("document.getElementById('filter').value = ''")
+        page.act("//input", "value", text=word)
+        shown = "[...document.querySelectorAll('.team tbody:not([hidden])')]"
+        assert (
+            0
+            < page.run(f"{shown}.length")
+            == page.run(f"{shown}.filter(each => each.querySelector('{cell}')).length")
+            < 2000
+        )
+        assert 0 < page.run(f"{shown}[0].getBoundingClientRect().top") < 900
+
+
+def test_autoscalers_follow_the_filter(show, measured):
+    page = show(*measured)
+    page.act("//input", "value", text="cart")
+    assert page.texts(".filtered:not(.team) tbody:not([hidden]) th") == ["shop/cart"]

@@ -1,5 +1,6 @@
 """Raw JSON to and from the API server. The `kubernetes` library carries it, but its models are too slow to use."""
 
+import copy
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
@@ -93,7 +94,13 @@ class Client:
     def __init__(self, login: Login, *, retries_reads: bool) -> None:
         self._login, self._retries_reads, self._has_been_answered = login, retries_reads, False
         self.context, self.default_namespace, self.server = login.context, login.namespace, str(login.server)
-        self.pacer: Pacer | None = None
+        self._pacer: Pacer | None = None
+
+    def paced(self, pacer: Pacer | None) -> "Client":
+        """Another on the same connections."""
+        other = copy.copy(self)
+        other._pacer = pacer
+        return other
 
     @asynccontextmanager
     async def request(
@@ -209,7 +216,7 @@ class Client:
             if method == "PATCH":
                 headers["Content-Type"] = f"application/{'json' if isinstance(body, list) else 'merge'}-patch+json"
             await api.update_params_for_auth(headers, [], ["BearerToken"], path, method, body)
-            async with self.pacer or nullcontext():
+            async with self._pacer or nullcontext():
                 sent = await api.call_api(method, url, headers, body, None, timeout)
             response: aiohttp.ClientResponse = sent.response
             if response.status != HTTPStatus.UNAUTHORIZED or is_renewed:

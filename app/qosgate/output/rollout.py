@@ -23,7 +23,6 @@ class Outcome(NamedTuple):
     state: State | None = None
     """None if it was skipped."""
     why_unfinished: str | None = None
-    why_skipped: str = ""
     throttling: Mapping[str, tuple[float, float | None]] = {}
     """By workload, before and after."""
 
@@ -155,6 +154,12 @@ def _remains(sight: Sight, state: State, page: Page, options: Sequence[str]) -> 
                 f"{sight.name} {name}: {causes[0] if causes else 'it takes a new pod'}.", f"{'left':<12}"
             )
     yield from _holds(sight, page, options)
+    for name in state.holds:
+        if any(pod.is_patched for pod in observed.pods_of(name)):
+            yield from page.wrap(
+                f"{sight.name} {name} could not be put back whole in place. To restart it:", f"{'':<12}"
+            )
+            yield f"{'':<10}{undo_command(sight.row_of(name).live.workload, options)}"
 
 
 def _result(outcome: Outcome, state: State) -> str:

@@ -120,7 +120,7 @@ def _safety(top: Top, listed: int, page: Page) -> Iterator[str]:
     if not top.knows_neighbours:
         yield from page.wrap("You may not list other namespaces' pods, so this leaves out the neighbours and pools.")
     elif not top.pools:
-        yield from page.wrap("The nodes could not be listed, so this leaves out how busy they are.")
+        yield from page.wrap("This leaves out how busy the nodes are, since they are virtual or could not be listed.")
     else:
         cells = [
             (

@@ -4,8 +4,8 @@ The pods are counted here, since a budget's own status follows them late, and kn
 """
 
 import math
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -34,14 +34,26 @@ class DisruptionBudget(ApiStruct):
     status: _Status = msgspec.field(default_factory=_Status)
 
 
-def budget_of(
-    stored: DisruptionBudget, pods: Mapping[str, tuple[str, Mapping[str, str]]], replicas: Mapping[str, int]
-) -> Budget:
+def budgets_of(
+    stored: Iterable[DisruptionBudget], pods: Mapping[str, tuple[str, Mapping[str, str]]], replicas: Mapping[str, int]
+) -> list[Budget]:
     """`pods` has each one's workload and labels, by UID. `replicas` has how many each workload wants."""
-    spec, members = stored.spec, dict[str, str]()
-    if spec.selector is not None:
-        selector = LabelSelector.model_validate(spec.selector)
-        members = {uid: workload for uid, (workload, labels) in pods.items() if selects(selector, labels)}
+    by_label, found = defaultdict(list), []
+    for uid, (_, labels) in pods.items():
+        for pair in labels.items():
+            by_label[pair].append(uid)
+    for each in stored:
+        members = {}
+        if each.spec.selector is not None:
+            selector = LabelSelector.model_validate(each.spec.selector)
+            candidates = min((by_label[pair] for pair in selector.match_labels.items()), key=len, default=pods)
+            members = {uid: pods[uid][0] for uid in candidates if selects(selector, pods[uid][1])}
+        found.append(_budget(each, members, replicas))
+    return found
+
+
+def _budget(stored: DisruptionBudget, members: Mapping[str, str], replicas: Mapping[str, int]) -> Budget:
+    spec = stored.spec
     wanted = sum(replicas.get(workload, number) for workload, number in Counter(members.values()).items())
     expected = max(wanted, stored.status.expected_pods)
     if spec.max_unavailable is not None:

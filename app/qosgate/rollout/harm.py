@@ -74,7 +74,7 @@ def _follow(step: Step, name: str, put_back: PutBack) -> str | None:
     if step.goal.is_start and observed.hold_on(name) is None and not is_overdue:
         return None
     if put_back.old_pods is None or workload is None:
-        return None if is_awaited and not is_overdue else _limits(step, name)
+        return None if is_awaited and not is_overdue else _still_patched(step, name) or "has its limits again"
     for pod in pods:
         is_ours = pod.uid not in put_back.old_pods
         # A pin cannot be taken out of a pod, and a StatefulSet never replaces one that is not ready.
@@ -89,13 +89,14 @@ def _follow(step: Step, name: str, put_back: PutBack) -> str | None:
         put_back.calm_since = None
         return "has not recovered. Look into it now" if is_overdue else None
     put_back.calm_since = put_back.calm_since or step.now
-    return f"{_limits(step, name)}, and is healthy" if step.now - put_back.calm_since >= pace.healthy_seconds else None
+    if step.now - put_back.calm_since < pace.healthy_seconds:
+        return None
+    return _still_patched(step, name) or "has its limits again, and is healthy"
 
 
-def _limits(step: Step, workload: str) -> str:
-    if lacking := [pod.name for pod in step.observed.pods_of(workload) if pod.is_patched or pod.unapplied]:
-        return f"still runs patched in {len(lacking):,} of its pods, such as {lacking[0]}"
-    return "has its limits again"
+def _still_patched(step: Step, workload: str) -> str | None:
+    lacking = [pod.name for pod in step.observed.pods_of(workload) if pod.is_patched or pod.unapplied]
+    return f"still runs patched in {len(lacking):,} of its pods, such as {lacking[0]}" if lacking else None
 
 
 def _await_recovery(step: Step, workload: str, old_pods: set[str]) -> None:

@@ -13,11 +13,12 @@ import msgspec
 from qosgate.client.api import Client
 from qosgate.client.errors import ClusterError
 from qosgate.cluster.cache import NAMESPACES
+from qosgate.engine.holds import EVERY_WORKLOAD
 from qosgate.rollout.acts import Acts, try_next_pod
 from qosgate.rollout.looks import read_objects, read_pods_again
 from qosgate.rollout.neighbours import NeighbourWatch
 from qosgate.rollout.observing import Judge, Objects, Sight
-from qosgate.rollout.progress import state_of
+from qosgate.rollout.progress import InvalidProgressError, state_of
 from qosgate.rollout.state import Goal, State, Step
 from qosgate.rollout.steps import next_step
 
@@ -45,8 +46,21 @@ class Loop:
     def __init__(self, run: Run, goal: Goal, objects: Objects, sight: Sight) -> None:
         self.state, self.sight = State(goal), sight
         self._run, self._goal, self._objects, self._acts = run, goal, objects, Acts(run.client, goal)
+        self._is_running = asyncio.Lock()
 
-    async def until_over(self) -> None:
+    async def run_pass(self, *, is_restarting: bool = False) -> None:
+        async with self._is_running:
+            self.state.resume(is_restarting=is_restarting)
+            await self._until_over()
+
+    async def answer_alarms(self) -> None:
+        """Those that have come since its last pass was over."""
+        async with self._is_running:
+            if self._run.neighbours and self.state.alarms_seen < len(self._run.neighbours.alarms):
+                self.state.resume()
+                await self._until_over()
+
+    async def _until_over(self) -> None:
         last_seen, is_blind = time.monotonic(), False
         try:
             while True:
@@ -55,6 +69,8 @@ class Loop:
                         step = await self._turn()
                     last_seen, is_blind = time.monotonic(), False
                 except ClusterError as error:
+                    if error.is_refusal and self._does_without_the_label():
+                        continue
                     if error.is_refusal or time.monotonic() - last_seen > self._goal.pace.timeout_seconds:
                         self._give_up(str(error).rstrip("."))
                         return
@@ -107,8 +123,8 @@ class Loop:
             return False
         try:
             sight = self._run.judge.observe(objects, datetime.now(UTC))
-        except ValueError as error:
-            self._give_up(str(error))
+        except InvalidProgressError as error:
+            self._give_up(f"it cannot be read. {error}".rstrip("."))
             return False
         neighbours, self._objects = self._run.neighbours, objects
         self.sight = sight.with_more(
@@ -135,19 +151,25 @@ class Loop:
             if is_telling:
                 try:
                     answer = await try_next_pod(self._run.client, row.live)
-                except ClusterError as error:
-                    if not error.lacks_permission:
-                        raise
-                    return None
+                except ClusterError:
+                    return None  # As when another webhook is down, which must not keep limits from being given back.
                 return answer if isinstance(answer, bool) else None
         return None
+
+    def _does_without_the_label(self) -> bool:
+        """Where a policy guards it, `undo` holds the namespace instead."""
+        goal, label = self.state.goal, self.sight.observed.namespace.label
+        if goal.is_start or goal.label == label:
+            return False
+        self.state.goal = goal._replace(label=label, holds=[EVERY_WORKLOAD])
+        return True
 
     def _give_up(self, why: str) -> None:
         self.state.stopped = self.state.stopped or why
 
     async def _part(self) -> None:
         """After Ctrl-C, so that no hold is lost and the next run need not wait for this one."""
-        with contextlib.suppress(ClusterError, ValueError, TimeoutError):
+        with contextlib.suppress(ClusterError, InvalidProgressError, TimeoutError):
             async with asyncio.timeout(_PARTING_SECONDS):
                 seen = state_of(await self._run.client.call("get", replace(NAMESPACES, name=self._goal.namespace)))
                 if seen.progress and seen.progress.runner == self._goal.runner:

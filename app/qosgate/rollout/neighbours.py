@@ -87,6 +87,7 @@ class NeighbourWatch:
         self._scopes = [""]
         self.alarms: list[Alarm] = []
         self.is_measuring = False
+        self.on_alarm: Callable[[Alarm], None] = lambda _: None
 
     async def first_look(self) -> Neighbourhood:
         try:
@@ -120,6 +121,7 @@ class NeighbourWatch:
             runs = await self._kubelets.runs_on(alarm.node, freed, refreshes=1)
             alarm = alarm._replace(cores={key: run.cpu_now for key, run in runs.items() if run.cpu_now is not None})
         self.alarms.append(alarm)
+        self.on_alarm(alarm)
 
     async def _look(self) -> Neighbourhood:
         nodes = await read_if_allowed(self._client, NODES, _Node) or ()

@@ -21,7 +21,7 @@ from qosgate.kube.running import RunningPod
 from qosgate.policy.matching import PodPolicy, Policy
 from qosgate.preview.census import Census, LiveWorkload
 from qosgate.preview.scan import ClusterScan, ScannedWorkload, by_workload
-from qosgate.rollout.budgets import DisruptionBudget, budget_of
+from qosgate.rollout.budgets import DisruptionBudget, budgets_of
 from qosgate.rollout.observed import Observed, SeenWorkload
 from qosgate.rollout.pods import seen_pod
 from qosgate.rollout.progress import MODE_LABEL, NamespaceState, state_of
@@ -61,7 +61,7 @@ class Judge:
     priority_classes: Collection[PriorityClass] = ()
 
     def observe(self, objects: Objects, now: datetime, supposed: NamespaceState | None = None) -> "Sight":
-        """With `supposed`, as it would be with that label and those holds. Raises `ValueError`."""
+        """With `supposed`, as it would be with that label and those holds."""
         name, state = objects.name, supposed or state_of(objects.namespace)
         refusals: dict[str, Refusal] = {}
         for event in objects.failed_creates:
@@ -83,7 +83,7 @@ class Judge:
             pod.metadata.uid: (owner, pod.metadata.labels) for pod, owner in zip(objects.pods, owners, strict=True)
         }
         replicas = {key: each.replicas for key, each in workloads.items()}
-        budgets = None if objects.budgets is None else [budget_of(each, labels, replicas) for each in objects.budgets]
+        budgets = None if objects.budgets is None else budgets_of(objects.budgets, labels, replicas)
         of_any_pod = self.policy.for_pod(Pod(), name, facts.labels.value, now.date())
         return Sight(name, Observed(state, pods, workloads, budgets, of_any_pod.mode == "enforce"), scan, of_any_pod)
 

@@ -14,6 +14,10 @@ FIELD_MANAGER = "qosgate-rollout"
 _ANNOTATION = "qosgate.io/rollout"
 
 
+class InvalidProgressError(Exception):
+    """Somebody has edited the annotation."""
+
+
 class Progress(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
     previous_mode: str | None = None
     """The label's value before the rollout."""
@@ -47,14 +51,15 @@ class NamespaceState:
 
 
 def state_of(namespace: dict[str, Any]) -> NamespaceState:
-    """Raises `ValueError`."""
     metadata = namespace["metadata"]
     annotations = metadata.get("annotations", {})
     try:
         text = annotations.get(_ANNOTATION)
         progress = None if text is None else msgspec.json.decode(text, type=Progress)
     except msgspec.DecodeError as error:
-        raise ValueError(f"its annotation {_ANNOTATION} is not valid: {error}. Remove it") from None
+        raise InvalidProgressError(
+            f"The annotation {_ANNOTATION} of namespace {metadata['name']} is not valid: {error}. Remove it."
+        ) from None
     writers = [
         each.get("manager", "")
         for each in metadata.get("managedFields", ())

@@ -12,6 +12,10 @@ def resize_pods(step: Step, *, may_raise: bool) -> None:
     """A resize is over when the pod's status shows it, not its spec."""
     state, waiting, asked = step.state, dict[str, float](), 0
     for pod in step.observed.pods:
+        if step.is_held(pod.workload) and pod.uid not in state.restoring:
+            state.restoring.add(pod.uid)
+            state.resizing.pop(pod.uid, None)
+            state.given_up.pop(pod.uid, None)
         resize = _wanted(step, pod, may_raise)
         if resize is None and not (pod.unapplied and _is_ours(step, pod)):
             continue

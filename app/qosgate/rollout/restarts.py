@@ -54,7 +54,7 @@ def begin_restarts(step: Step) -> None:
         if why := why_never(workload, goal.downtimes):
             _leave(step, name, why)
         elif state.attempts.get(name, 0) >= _MOST_ATTEMPTS:
-            _leave(step, name, "it keeps changing")
+            _leave(step, name, "it keeps changing, or the API server keeps failing its restart")
         elif why := why_over_budget(workload, observed) if observed.is_available(workload) else NOT_AVAILABLE:
             # It may only be scaling, or sharing its budget with one that we are restarting.
             since = state.unavailable_since.setdefault(name, step.now)

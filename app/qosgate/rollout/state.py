@@ -101,6 +101,8 @@ class State:
     """By UID, since when a pod has been waiting for a resize."""
     given_up: dict[str, str] = field(default_factory=dict)
     """By UID, why a resize never came about."""
+    restoring: set[str] = field(default_factory=set)
+    """By UID, the pods whose limits are wanted back. What became of their raises no longer counts."""
     resized_at: float | None = None
     touched: set[str] = field(default_factory=set)
     restarts: dict[str, Restart] = field(default_factory=dict)
@@ -120,10 +122,11 @@ class State:
     is_relieved: bool = False
     is_over: bool = False
 
-    def for_restarts(self) -> None:
-        """Hours may have passed since the first pass, and what has crashed meanwhile is no news of a restart."""
-        self.is_restarting, self.is_over, self.has_claimed, self.rival = True, False, False, None
-        self.known_crashes, self.agreeing_looks, self.resized_at, self.touched = None, 0, None, set()
+    def resume(self, *, is_restarting: bool = False) -> None:
+        """Hours may have passed since it was over, and what has crashed meanwhile is not laid to what comes now."""
+        self.is_restarting |= is_restarting
+        self.is_over, self.has_claimed, self.rival = False, False, None
+        self.known_crashes, self.agreeing_looks, self.resized_at = None, 0, None
 
 
 class Save(NamedTuple):

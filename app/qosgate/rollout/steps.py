@@ -31,8 +31,8 @@ def next_step(state: State, observed: Observed, now: float) -> Step:
     if state.is_prepared:
         look_for_harm(step)
         follow_restarts(step)
-        follow_put_backs(step)
         resize_pods(step, may_raise=is_in_force and state.stopped is None)
+        follow_put_backs(step)
         if is_in_force and state.stopped is None and state.is_restarting and state.has_claimed:
             begin_restarts(step)
     is_waiting = state.stopped is None and not is_in_force
@@ -75,12 +75,10 @@ def _check_the_namespace(step: Step) -> None:
     if observed.is_called_off and goal.is_start:
         step.stop("the rollout has stopped in another namespace")
     if not state.is_prepared:
-        is_ours = state.has_claimed or state.rival is not None
-        wanted = _wanted(step)
-        state.is_prepared = is_ours and (wanted.label, wanted.holds) == (
-            observed.namespace.label,
-            observed.namespace.holds,
-        )
+        is_ours, seen, wanted = state.has_claimed or state.rival is not None, observed.namespace, _wanted(step)
+        # A hold does all that `undo` wants of the label.
+        has_label = wanted.label == seen.label or (not goal.is_start and EVERY_WORKLOAD in seen.holds)
+        state.is_prepared = is_ours and has_label and wanted.holds == seen.holds
         if state.is_prepared and goal.is_start:
             take_up_restarts(step)
     elif goal.is_start and not state.takes_label_back:
@@ -118,7 +116,7 @@ def _wanted(step: Step) -> NamespaceState:
     label, holds, progress = seen.label, {**seen.holds, **state.holds}, seen.progress
     if not goal.is_start:
         holds = dict.fromkeys(goal.holds, UNDONE) | holds
-        if state.is_prepared and step.observed.is_enforced and goal.workloads is None:
+        if state.has_claimed and step.observed.is_enforced and goal.workloads is None:
             holds.setdefault(EVERY_WORKLOAD, UNDONE)  # A sync has brought the label back.
     elif not state.is_prepared:
         holds = {key: why for key, why in holds.items() if key not in goal.holds}

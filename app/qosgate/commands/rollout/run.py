@@ -20,8 +20,9 @@ from qosgate.output.rollout import Outcome, outcome_text, release_command
 from qosgate.rollout.looks import read_objects
 from qosgate.rollout.loop import Loop, Run
 from qosgate.rollout.neighbours import NeighbourWatch
-from qosgate.rollout.observed import SeenPod
+from qosgate.rollout.observed import Alarm, SeenPod
 from qosgate.rollout.observing import Judge, Objects, Sight
+from qosgate.rollout.progress import InvalidProgressError
 from qosgate.rollout.state import Goal, State, Step
 from qosgate.rollout.throttling import Shares, throttling_of
 from qosgate.rollout.verdicts import why_unfinished
@@ -36,7 +37,7 @@ def roll(inputs: Inputs, options: RolloutOptions, console: Console) -> bool:
     """Whether all that it set out to do is seen to be done."""
 
     async def work(client: Client) -> bool:
-        client.pacer = Pacer(_REQUESTS_A_SECOND, _REQUESTS_AT_ONCE)
+        client = client.paced(Pacer(_REQUESTS_A_SECOND, _REQUESTS_AT_ONCE))
         setup, judge, namespaces = await _look(client, inputs, options.all_namespaces)
         surveys = await _survey(client, inputs, options, judge, namespaces)
         if unhonoured := [each for each in surveys if each.why_skipped == NOT_HONOURED]:
@@ -66,8 +67,8 @@ def status(inputs: Inputs, *, all_namespaces: bool = False) -> tuple[list[Sight]
         _, judge, namespaces = await _look(client, inputs, all_namespaces)
         try:
             sights = [judge.observe(each, datetime.now(UTC)) for each in namespaces]
-        except ValueError as error:
-            raise CommandError(f"A namespace cannot be read, since {error}.") from None
+        except InvalidProgressError as error:
+            raise CommandError(str(error)) from None
         return sights, [*inputs.policy_options, *inputs.cluster_options(client)]
 
     return inputs.in_cluster(work)
@@ -110,15 +111,18 @@ async def _survey(
     if surveyor.why_no_resize:
         inputs.note(f"Only restarts can be used, since {surveyor.why_no_resize}.")
     # A selector names some workloads, and so only their namespaces.
-    return [each for each in surveys if not (options.all_namespaces and each.goal and each.goal.workloads == set())]
+    chosen = [each for each in surveys if not (each.goal and each.goal.workloads == set())]
+    if options.selector and not chosen:
+        raise CommandError("Nothing was changed, since no workload has those labels.")
+    return chosen
 
 
 def _show(surveys: Sequence[Survey], console: Console) -> None:
     for each in surveys:
         if each.goal is None:
-            console.say(f"Namespace {each.sight.name} is skipped, since {each.why_skipped}.")
+            console.say(f"Namespace {each.name} is skipped, since {each.why_skipped}.")
         elif each.lines:
-            console.say(f"In namespace {each.sight.name}:")
+            console.say(f"In namespace {each.name}:")
         for verb, rest in each.lines:
             console.say(f"{rest}.", f"  {verb:<9}")
 
@@ -136,9 +140,12 @@ class _Rollout:
         self._options, self._console, self._surveys = options, console, surveys
         self._command_options = [*inputs.policy_options, *inputs.cluster_options(client)]
         self._run = Run(client, judge, self._tell, inputs.note)
-        self._kubelets = Kubelets(client, judge.surroundings.fleet.nodes if judge.surroundings.fleet else ())
+        # They have a pace of their own, or some that hang would hold up a put-back.
+        self._kubelets = Kubelets(
+            client.paced(None), judge.surroundings.fleet.nodes if judge.surroundings.fleet else ()
+        )
         self._loops = [Loop(self._run, each.goal, each.objects, each.sight) for each in surveys if each.goal]
-        with_work = {each.sight.name for each in surveys if each.has_work}
+        with_work = {each.name for each in surveys if each.has_work}
         self._busy = [each for each in self._loops if each.sight.name in with_work]
 
     async def run(self) -> list[Outcome]:
@@ -155,18 +162,25 @@ class _Rollout:
         if before:
             after |= await self._throttling(lambda pod: pod.was_patched_at_birth, refreshes=0)
         loops = {each.sight.name: each for each in self._loops}
-        return [_outcome(each, loops.get(each.sight.name), before, after) for each in self._surveys]
+        return [_outcome(each, loops.get(each.name), before, after) for each in self._surveys]
 
     async def _both_passes(self, *, measures: bool) -> Shares:
         """All namespaces are resized at once. Restarts are slower and riskier, and go one namespace at a time."""
+
+        def wake(alarm: Alarm) -> None:
+            for each in self._busy:
+                if any(pod.node == alarm.node for pod in each.sight.observed.pods):
+                    tasks.create_task(each.answer_alarms())
+
         async with asyncio.TaskGroup() as tasks:
-            resizing = [tasks.create_task(each.until_over()) for each in self._busy]
+            if neighbours := self._run.neighbours:
+                neighbours.on_alarm = wake
+            resizing = [tasks.create_task(each.run_pass()) for each in self._busy]
             measuring = tasks.create_task(self._measure_relief(resizing)) if measures else None
             await asyncio.gather(*resizing)
             for each in self._busy:
                 if each.state.stopped is None and each.has_restarts:
-                    each.state.for_restarts()
-                    await each.until_over()
+                    await each.run_pass(is_restarting=True)
             if measuring and (self._run.is_called_off or not any(pod.is_raised_in_place for pod in self._pods())):
                 measuring.cancel()
         return measuring.result() if measuring and not measuring.cancelled() else {}
@@ -194,8 +208,9 @@ class _Rollout:
     async def _watching_neighbours(self) -> AsyncIterator[None]:
         names = {each.sight.name for each in self._busy}
         watch = self._run.neighbours = NeighbourWatch(self._run.client, self._kubelets, names, self._run.note)
+        calm = await watch.first_look()
         async with asyncio.TaskGroup() as tasks:
-            watching = tasks.create_task(watch.run(await watch.first_look()))
+            watching = tasks.create_task(watch.run(calm))
             yield
             watching.cancel()
 
@@ -210,7 +225,7 @@ class _Rollout:
 
 def _outcome(survey: Survey, loop: Loop | None, before: Shares, after: Shares) -> Outcome:
     if loop is None:
-        return Outcome(survey.sight, why_skipped=survey.why_skipped)
-    name, state = survey.sight.name, loop.state
+        return Outcome(survey.sight)
+    name, state = survey.name, loop.state
     shares = {key[1]: (share, after.get(key)) for key, share in before.items() if key[0] == name}
     return Outcome(loop.sight, state, why_unfinished(state, loop.sight.observed), throttling=shares)

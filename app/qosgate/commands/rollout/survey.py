@@ -23,7 +23,7 @@ from qosgate.rollout.acts import write_stamp
 from qosgate.rollout.looks import why_no_resize
 from qosgate.rollout.observed import SeenWorkload
 from qosgate.rollout.observing import Judge, Objects, Sight
-from qosgate.rollout.progress import MODE_LABEL, Progress
+from qosgate.rollout.progress import MODE_LABEL, InvalidProgressError, NamespaceState, Progress
 from qosgate.rollout.state import Goal
 from qosgate.rollout.verdicts import why_not_restarted
 
@@ -43,6 +43,10 @@ class Survey:
     """What would be done: each a verb and the rest."""
 
     @property
+    def name(self) -> str:
+        return self.objects.name
+
+    @property
     def has_work(self) -> bool:
         return any(verb != "leave" for verb, _ in self.lines)
 
@@ -55,9 +59,17 @@ class Surveyor:
 
     async def survey(self, objects: Objects) -> Survey:
         try:
-            survey = Survey(objects, self._judge.observe(objects, datetime.now(UTC)))
-        except ValueError as error:
-            raise CommandError(f"Nothing was changed in namespace {objects.name}, since {error}.") from None
+            return await self._survey(objects)
+        except (ClusterError, InvalidProgressError) as error:
+            if not self._options.all_namespaces:
+                raise CommandError(f"Nothing was changed in namespace {objects.name}. {error}") from None
+            unread = self._judge.observe(objects, datetime.now(UTC), NamespaceState())
+            return Survey(
+                objects, unread, why_skipped=f"it could not be looked at. {error}".rstrip("."), is_blocked=True
+            )
+
+    async def _survey(self, objects: Objects) -> Survey:
+        survey = Survey(objects, self._judge.observe(objects, datetime.now(UTC)))
         options, no_resize = self._options, await why_no_resize(self._client, self._minor, objects.name)
         self.why_no_resize = self.why_no_resize or no_resize
         label, workloads = survey.sight.observed.namespace.label, self._chosen(survey.sight)
@@ -78,7 +90,10 @@ class Surveyor:
             return found
         if options.selector is None:
             return None
-        return {row.name for row in sight.scan.rows if has_labels(row.live, options.selector)}
+        found = {row.name for row in sight.scan.rows if has_labels(row.live, options.selector)}
+        if not (found or options.all_namespaces):
+            raise CommandError(f"Nothing was changed, since no workload in namespace {sight.name} has those labels.")
+        return found
 
     def _supposing(self, survey: Survey, label: str | None, released: Collection[str] = ()) -> Sight:
         seen = survey.sight.observed.namespace
@@ -196,7 +211,5 @@ class Surveyor:
             stamp = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
             await write_stamp(self._client, sight.name, replace(workload, version=""), stamp, dryRun="All")
         except ClusterError as error:
-            if not error.is_refusal:
-                raise
-            return f"its restart is refused: {quoted(error.answer, TEXT_CHARACTERS)}"
+            return f"its restart is refused: {quoted(error.answer or str(error), TEXT_CHARACTERS)}"
         return None
