@@ -144,6 +144,9 @@ def the_plan_comes_true_in_any_order_and_no_pod_is_refused(shell, own_plane):
     assert limits_in(pods_of(own_plane)) == before
     shell("qosgate rollout start -n team-00 </dev/null", 2)
     print(shell(f"{from_the_guide('qosgate rollout start -A')} {QUICKLY}")[:1500], shell("qosgate rollout status -A"))
+    # On one node, a DaemonSet cannot be restarted with no loss of service.
+    assert shell("qosgate rollout status -A").count("DaemonSet/agent: its only pod would stop first") == 2
+    shell(f"qosgate rollout start -A --allow-downtime {QUICKLY}")
     # The CronJobs have no pods now, and the plan counts one for each.
     eventually(lambda: before - limits_in(pods_of(own_plane)) == foreseen - len(NAMESPACES))
     print(before, limits_in(pods_of(own_plane)))

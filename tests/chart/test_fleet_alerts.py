@@ -112,7 +112,7 @@ def test_each_panel_has_the_fleets_figures(helm, query):
     assert [{key: round(value, 1) for key, value in each.items()} for each in found] == [
         {"shop": 3, "reverted": 1},
         {"throttled": 0.4, "mild": 0.2},
-        {"killed": 12.2, "sidecar": 12.2, "restarted-once": 1},
+        {"killed": 12, "sidecar": 12, "restarted-once": 1},
         {"alone": 1, "batch": 0.9, "calm": 0.5},
         {"greedy": 3.9, "unsized": 3.9, "greedy-with-room": 1, "throttled": 0.4},
     ]

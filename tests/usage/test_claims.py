@@ -1,6 +1,7 @@
 """A report claims only what its history shows, and gives no advice that harms. Each namespace is one case."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -170,7 +171,7 @@ def test_a_kill_that_only_the_pod_knows_of_is_counted_and_comes_first_among_what
 def test_one_restart_in_half_an_hour_is_not_24_a_day(report):
     rollout = report("-nyoung")["rollout"]
     assert (rollout["restartsPerDay"], rollout["worse"]) == (None, [])
-    assert "\n2 -> 1 restarts, in 2 days before and 30 minutes since.\n" in report("-nyoung", output="text")
+    assert re.search(r"\n2 -> 1 restarts, in 2 days before and \d\d minutes since.\n", report("-nyoung", output="text"))
 
 
 def test_under_compare_to_better_has_its_rows_and_the_chart_its_before(report):

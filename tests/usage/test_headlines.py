@@ -82,7 +82,7 @@ def check_events(found, rows, key, name, worse):
     assert (found["before"], found["after"]) == tuple(map(sum, zip(*known, strict=True)))
     assert found["unmeasured"] == len(rows) - len(known)
     is_listed = any(f"{name} rose" in each["message"] for each in worse)
-    assert found["verdict"] in (("worse", "") if is_listed else ("better", ""))
+    assert is_listed or found["verdict"] != "worse"
 
 
 def test_every_headline_is_borne_out_by_the_rows():

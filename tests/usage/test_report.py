@@ -44,8 +44,8 @@ def test_throttling_and_requests(qosgate, measured):
     assert {
         name: (each["recommendedCpu"], each["recommendedMemory"], each["advice"]) for name, each in found.items()
     } == {
-        "api": (None, None, "The limit holds its usage down. Remove the limit, then measure again."),
-        "cart": (None, None, "The limit holds its usage down. Remove the limit, then measure again."),
+        "api": (None, None, "The limit holds its usage down. Remove or raise the limit, then measure again."),
+        "cart": (None, None, "The limit holds its usage down. Remove or raise the limit, then measure again."),
         "api-worker": (1.2, 1200 * shop.MIB, None),
         "web": (0.602, 480 * shop.MIB, None),
         "search": (0.9, 480 * shop.MIB, None),
@@ -92,7 +92,9 @@ def test_the_text_leads_with_the_summary_weighs_by_cpu_and_never_shows_no_data_a
 
     text = qosgate(*measured).stdout
     assert text.startswith("CPU limits and throttling in test\n")
-    assert text.split("\n\n")[1].startswith("1 -> 1 containers are severely throttled.\n5 -> 4 containers have")
+    summary = text.split("\n\n")[1]
+    assert summary.startswith("1 container is severely throttled by a CPU limit, and the plan would relieve 1 (no data on 1")
+    assert "\n1 -> 1 containers are severely throttled (no data on 1 container).\n5 -> 4 CPU limits: better.\n" in summary
     assert "Worse: shop/api: app. Throttling rose from 10.0% to 50.0%." in text
     assert [row[0] for row in rows(text)[:3]] == ["shop/api", "shop/db", "shop/cart"]
     assert ["shop/mailer", "app", "-", "no", "data"] in [row[:5] for row in rows(text)]

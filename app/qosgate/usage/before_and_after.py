@@ -58,7 +58,8 @@ def rollout_summary(rows: Sequence[Row], remaining_limits: int) -> RolloutSummar
     worse = [(row, found) for row, each in compared if (found := each.worse())]
     worse.sort(key=lambda pair: pair[1][0], reverse=True)
     troubles = {each.trouble for _, found in worse for each in found}
-    better = [row for row, each in compared if each.is_better]
+    # Under --compare-to the user has said when things changed. Otherwise only its own limit's change makes a gain.
+    better = [row for row, each in compared if each.is_better and (each.is_relief or row.container.before)]
     sides = [(each.before, each.after) for _, each in compared]
     relieved = [(max(len(row.usage.pods), 1), each) for row, each in compared if each.is_relief]
     gone = sum(pods for pods, each in relieved if not each.after.has_limit)
@@ -96,7 +97,7 @@ def _events(
     counts = [sum(count(each) or 0 for each in side) for side in (befores, afters)]
     rates = [sum(each.per_day(count(each)) for each in side) for side in (befores, afters)]
     expected = sum(before.per_day(count(before)) * after.seconds / DAY for before, after in known)
-    has_fallen = expected >= _FEWEST_EXPECTED and CLEARLY * counts[1] < expected and not is_worse
+    has_fallen = expected >= _FEWEST_EXPECTED and CLEARLY * counts[1] < expected
     verdict, unmeasured = _verdict(has_fallen, is_worse and rates[1] > rates[0]), containers - len(known)
     longest = max(each.seconds for each in befores), max(each.seconds for each in afters)
     is_brief = min(longest) < DAY or any(each.seconds < DAY and count(each) for each in (*befores, *afters))
