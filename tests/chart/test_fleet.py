@@ -1,4 +1,4 @@
-"""From a fleet full of quotas to no limits, by the commands of docs/rollout.md."""
+"""From a fleet full of quotas to no limits, by the commands of docs/guide.md."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from tests.builders import (
 from tests.fleet import NAMESPACES, install_custom_resource, running_fleet
 from tests.versions import has
 
-GUIDE = (ROOT / "docs/rollout.md").read_text()
+GUIDE = (ROOT / "docs/guide.md").read_text()
 QUICKLY = "--yes --healthy-for=0 --at-once=5 --timeout=60"
 
 
