@@ -53,6 +53,22 @@ _CONTAINER = """\
             requests: {{cpu: 100m, memory: 128Mi}}
             limits: {{cpu: 500m, memory: 256Mi}}
 """
+_BESIDE = """\
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: service-{0}
+  namespace: team-{0}
+spec: {{scaleTargetRef: {{kind: Deployment, name: service-{0}}}, maxReplicas: 9}}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: service-{0}
+  namespace: team-{0}
+spec: {{hard: {{pods: "{0}"}}}}
+"""
 # From a small process of its own, because a child's peak memory starts at its parent's size.
 _MEASURE = """
 import resource, subprocess, sys, time
@@ -115,7 +131,21 @@ def overlays(directory: Path) -> None:
     print(f"fix: {time.perf_counter() - start:.1f} s, {builds} builds. {done.stderr.splitlines()[-1]}")
 
 
+def _unplaced(path: Path, size: int) -> None:
+    """`fix` on services with an autoscaler and a quota each, of which only every other one names its namespace."""
+    with path.open("w") as file:
+        for number in range(size):
+            namespace = f"  namespace: team-{number}\n"
+            text = _DEPLOYMENT.format(number, number, _CONTAINER.format("app", number)) + _BESIDE.format(number)
+            file.write(text.replace(namespace, "") if number % 2 else text)
+    start = time.perf_counter()
+    done = subprocess.run([QOSGATE, "fix", "--fail-on=never", path], capture_output=True, text=True, check=True)
+    print(f"fix, {size:,} services: {time.perf_counter() - start:.1f} s. {done.stderr.splitlines()[-1]}")
+
+
 def run(directory: Path) -> None:
+    for size in (60, 600):
+        _unplaced(directory / f"unplaced-{size}.yaml", size)
     for size in SIZES:
         path = directory / f"{size}.yaml"
         containers = ["".join(_CONTAINER.format(name, n) for name in ("app", "proxy")) for n in range(size)]

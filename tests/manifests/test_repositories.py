@@ -299,7 +299,8 @@ def test_what_kubectl_last_applied_is_no_sidecar(tree, qosgate):
 def test_the_limits_in_templates_that_do_not_render_are_named(tree, qosgate, text, lines):
     tree({"c/Chart.yaml": CHART["shop/Chart.yaml"], "c/templates/a.yaml": '{{ fail "No." }}\n' + text})
     result = checked(qosgate, ".")
-    assert (result["status"], [each["line"] for each in result["unjudged"]]) == (bool(lines), lines)
+    named = [each["line"] for each in result["unjudged"] if each["kind"] == "helm-values"]
+    assert (result["status"], named) == (1, lines)
 
 
 def test_values_for_a_chart_that_does_not_render_are_named(tree, qosgate, programs):

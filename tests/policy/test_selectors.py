@@ -1,7 +1,6 @@
 import pytest
 
-from qosgate.policy.matching import selects
-from qosgate.policy.selectors import parse_selector
+from qosgate.policy.selectors import parse_selector, selects
 
 LABELS = {"app": "web", "example.com/tier": "gold", "blank": ""}
 

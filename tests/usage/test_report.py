@@ -93,8 +93,12 @@ def test_the_text_leads_with_the_summary_weighs_by_cpu_and_never_shows_no_data_a
     text = qosgate(*measured).stdout
     assert text.startswith("CPU limits and throttling in test\n")
     summary = text.split("\n\n")[1]
-    assert summary.startswith("1 container is severely throttled by a CPU limit, and the plan would relieve 1 (no data on 1")
-    assert "\n1 -> 1 containers are severely throttled (no data on 1 container).\n5 -> 4 CPU limits: better.\n" in summary
+    assert summary.startswith(
+        "1 container is severely throttled by a CPU limit, and the plan would relieve 1 (no data on 1"
+    )
+    assert (
+        "\n1 -> 1 containers are severely throttled (no data on 1 container).\n5 -> 4 CPU limits: better.\n" in summary
+    )
     assert "Worse: shop/api: app. Throttling rose from 10.0% to 50.0%." in text
     assert [row[0] for row in rows(text)[:3]] == ["shop/api", "shop/db", "shop/cart"]
     assert ["shop/mailer", "app", "-", "no", "data"] in [row[:5] for row in rows(text)]

@@ -29,7 +29,7 @@ def plan(
     """Show what holds CPU limits in each namespace, and the edits that free them. It changes nothing."""
     from qosgate.commands.plan import plan
     from qosgate.formats.yaml import dump
-    from qosgate.output.plan import plan_json, plan_text
+    from qosgate.output.plan import plan_json, plan_text, where_to_edit
     from qosgate.output.terminal import Page
 
     inputs = options.inputs(policy, policy_configmap, namespace, access)
@@ -38,7 +38,11 @@ def plan(
         print_json(plan_json(result))
     elif output == "yaml":
         print_bytes("".join(f"---\n{dump(each)}" for each in result.manifests).encode())
-        if not result.manifests:
+        edits = [edit for each in result.namespaces for edit in each.edits]
+        for edit in edits:
+            if edit.manager:
+                note(f"{edit.kind} {edit.namespace}/{edit.name} is left out. {where_to_edit(edit.manager)}")
+        if not edits:
             note("There is nothing to edit.")
     else:
         same = options.same_scope(namespace, all_namespaces, policy, policy_configmap)

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ Threshold = Literal["denied", "changed", "warned", "kept", "never"]
 FINDINGS = 1
 UNREAD = 2
 
+_PROGRESS_SECONDS = 5
 _COLOUR = re.compile(r"\x1b\[[0-9]*m")
 
 
@@ -65,15 +67,31 @@ def note(line: str) -> None:
         os.write(2, f"qosgate: {printable(line)}\n".encode(sys.stderr.encoding, "backslashreplace"))
 
 
+class _ProgressLines:
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def tell(self, description: str, done: int, total: int | None) -> None:
+        if time.monotonic() - self._last >= _PROGRESS_SECONDS:
+            self._last = time.monotonic()
+            note(f"{description}: {done:,} of {total:,}." if total else f"{description}: {done:,}.")
+
+
+_PROGRESS_LINES = _ProgressLines()
+
+
 @contextmanager
 def progress_bar(description: str) -> Iterator["OnProgress"]:
-    """On standard error, and only if that is a terminal."""
+    """On standard error: a bar if that is a terminal, and otherwise a line now and then."""
+    if not os.isatty(2):
+        yield functools.partial(_PROGRESS_LINES.tell, description)
+        return
+
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    console = Console(stderr=True)
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 

@@ -23,6 +23,8 @@ _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
 _HEALTHY_AFTER_SECONDS = 1.0
 _URGENT_SILENCE_SECONDS = 8.0
+_ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
+_ABSENT_SECONDS = 60
 _NAMESPACE_BYTES = 1 << 20
 _CLUSTER_BYTES = 32 << 20
 _ENTRY_BYTES = 100
@@ -81,12 +83,20 @@ _NONE = Neighbours()
 
 class Watch(Generic[T]):
     def __init__(
-        self, target: Collection, shape: type[T], on_change: Callable[[], None] = lambda: None, *, urgent: bool = False
+        self,
+        target: Collection,
+        shape: type[T],
+        on_change: Callable[[], None] = lambda: None,
+        *,
+        urgent: bool = False,
+        optional: bool = False,
     ) -> None:
         """`on_change` is called only for a change in the fields that `shape` has.
 
-        An `urgent` watch is renewed every few seconds, so that a stall is noticed as soon.
+        An `urgent` watch is renewed every few seconds, so that a stall is noticed as soon. An `optional` resource is
+        one that most clusters do not serve, and then has no objects.
         """
+        self._is_optional = optional
         self._longest_silence = _URGENT_SILENCE_SECONDS if urgent else math.inf
         self.target = target
         self.objects: dict[str, Neighbours] = {}
@@ -136,6 +146,12 @@ class Watch(Generic[T]):
                     await self._list(client)
                 await self._follow(client, min(idle_seconds, self._longest_silence))
             except ClusterError as error:
+                # RBAC is asked first, so a resource that is not served may be forbidden too.
+                if self._is_optional and error.status in _ABSENT and not self.objects:
+                    self._version, self.synced = "", True
+                    self._note_health()
+                    await asyncio.sleep(_ABSENT_SECONDS)
+                    continue
                 self._note_failure(error)
                 await asyncio.sleep(max(self._pause * random.uniform(0.5, 1), error.retry_after))
                 self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)

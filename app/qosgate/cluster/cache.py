@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import structlog
@@ -16,6 +17,7 @@ from qosgate.cluster.nodes import NodeCache
 from qosgate.cluster.refusals import RefusalWatch
 from qosgate.cluster.silent_refusals import FIRST_MINOR_WITHOUT, SilentRefusals
 from qosgate.engine.agents import Agents
+from qosgate.engine.cluster_quotas import API_VERSION, ClusterQuota, ClusterQuotas
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.fleet import Fleet
 from qosgate.engine.holds import read_holds
@@ -28,6 +30,7 @@ from qosgate.memo import Memo
 
 NAMESPACES = Collection("v1", "namespaces")
 QUOTAS = Collection("v1", "resourcequotas")
+CLUSTER_QUOTAS = Collection(API_VERSION, "clusterresourcequotas")
 AUTOSCALERS = Collection("autoscaling/v2", "horizontalpodautoscalers")
 
 _NEW_NAMESPACE_WAIT_SECONDS = 0.5
@@ -44,6 +47,8 @@ class ClusterCache:
         self._namespaces = Watch(NAMESPACES, Namespace, self._wake_waiters)
         self._limit_ranges = LimitRangeWatch()
         self._quotas = Watch(QUOTAS, Quota, urgent=True)
+        self._cluster_quotas = Watch(CLUSTER_QUOTAS, ClusterQuota, self._index_quotas, urgent=True, optional=True)
+        self._shared_quotas = ClusterQuotas()
         self._autoscalers = Watch(AUTOSCALERS, Autoscaler)
         self._refusals = RefusalWatch()
         self._agents = AgentWatch()
@@ -52,7 +57,7 @@ class ClusterCache:
         self._revisions: list[int] = []
         self._keeps_pod_resources = Fact(True, "qosgate has not asked the API server for its version yet")
         self.watches: list[Watch[Any]] = [self._namespaces, self._limit_ranges, self._quotas, self._autoscalers]
-        self.watches += [self._refusals, self._agents]
+        self.watches += [self._cluster_quotas, self._refusals, self._agents]
         if nodes is not None:
             self.watches += [nodes.node_watch, nodes.probe_watch]
 
@@ -77,11 +82,12 @@ class ClusterCache:
         doubt = self._why_unknown(self._namespaces, name)
         if namespace is None:
             doubt = doubt or "qosgate has not seen this namespace yet"
+        labels = namespace.metadata.labels if namespace else None
         return Facts(
             name,
-            Fact(namespace.metadata.labels if namespace else None, doubt),
+            Fact(labels, doubt),
             self._limit_ranges_in(name),
-            self._fact(self._quotas, name),
+            self._quotas_in(name, labels),
             self._fact(self._autoscalers, name),
             self._fleet(),
             Fact({**self._refusals.within(name)}, self._why_unknown(self._refusals)),
@@ -118,6 +124,14 @@ class ClusterCache:
             name = quoted(deleted[-1].metadata.name)
             return Fact(deleted, f"qosgate cannot tell if the API server still applies the deleted LimitRange {name}")
         return self._fact(self._limit_ranges, namespace)
+
+    def _quotas_in(self, namespace: str, labels: Mapping[str, str] | None) -> Fact[tuple[Quota, ...]]:
+        own = self._fact(self._quotas, namespace)
+        shared = self._shared_quotas.covering(namespace, labels)
+        return Fact((*own.value, *shared), own.unknown or self._why_unknown(self._cluster_quotas))
+
+    def _index_quotas(self) -> None:
+        self._shared_quotas = ClusterQuotas(self._cluster_quotas.all())
 
     def _node_agents(self) -> Fact[Agents]:
         too_many = None if self._agents.is_whole else "qosgate has no room in memory for all of the daemonsets"

@@ -39,9 +39,15 @@ _BY_LIMIT_RANGE = re.compile(
 async def try_patch(
     client: Client, live: LiveWorkload, facts: Facts, decide: Callable[[Pod], Decision], others: OtherPolicies
 ) -> Finding | None:
-    """Nothing is stored: both the patched pod and the pod as it is submitted are sent with `dryRun=All`."""
     if (unpatched := await next_manifest(client, live)) is None:
         return finding("pod", "warned", None, Reason.NOT_TRIED.explain())
+    return await try_manifest(client, unpatched, facts, decide, others)
+
+
+async def try_manifest(
+    client: Client, unpatched: Manifest, facts: Facts, decide: Callable[[Pod], Decision], others: OtherPolicies
+) -> Finding | None:
+    """Nothing is stored: both the patched pod and the pod as it is submitted are sent with `dryRun=All`."""
     pod = from_builtins(unpatched, Pod)
     decision, patched = decide(pod), copy.deepcopy(unpatched)
     apply_edits(patched, pod_edits(pod, decision.changes))
@@ -56,15 +62,15 @@ async def try_patch(
             return None
         if not refilled <= facts.default_limits:
             return finding("pod", "warned", None, Reason.PATCH_UNDONE.explain())
-    elif _BY_QUOTA.match(answer):
-        return None
+    elif _BY_QUOTA.match(answer) and facts.quotas.value:
+        return None  # The facts have it as it is going to be edited.
     elif not _BY_LIMIT_RANGE.match(answer):
         # The patch takes no more of a quota, and what is left of one changes between two calls.
         is_quota_full = answer.startswith(f"{_FORBIDDEN}exceeded quota")
         if not is_quota_full and await submit(client, facts.namespace, _marked(unpatched, "")) != answer:
             return finding("pod", "denied", None, Reason.PATCH_REJECTED.explain(answer=answer))
         return finding("pod", "warned", None, Reason.REJECTED_IN_DRY_RUN.explain(answer=answer))
-    suspects = await others.naming_cpu_limits(facts.labels.value or {})
+    suspects = await others.names_in(facts)
     return (
         finding("pod", "warned", None, Reason.PATCH_UNTRIED.explain(names=" and ".join(suspects))) if suspects else None
     )
@@ -85,6 +91,10 @@ async def next_manifest(client: Client, live: LiveWorkload) -> Manifest | None:
         spec, owners = _spec_as_submitted(running), running["metadata"].get("ownerReferences", [])
     else:
         return None
+    return trial_manifest(pod, spec, owners)
+
+
+def trial_manifest(pod: Pod, spec: Manifest, owners: list[Manifest]) -> Manifest:
     annotations = {key: value for key, value in pod.metadata.annotations.items() if key != RECORD_ANNOTATION}
     metadata = {"name": _NAME, "labels": pod.metadata.labels, "annotations": annotations, "ownerReferences": owners}
     return {"metadata": metadata, "spec": spec}

@@ -1,69 +1,74 @@
-"""Admission policies that mention CPU limits, for where a LimitRange keeps a dry run from reaching them."""
+"""Reads what else in a cluster may need CPU limits: admission policies, and cluster-wide quotas."""
 
-import json
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from qosgate.client.api import Client, Collection
+from qosgate.cluster.cache import CLUSTER_QUOTAS
 from qosgate.cluster.readers import read_if_allowed
-from qosgate.formats.text import quoted
-from qosgate.policy.matching import selects
-from qosgate.policy.schema import LabelSelector
+from qosgate.engine.cluster_quotas import ClusterQuota, ClusterQuotas
+from qosgate.engine.demands import STOCK_CONSTRAINTS, Demand, Manifest, demands_of, speaks_of_limits
+from qosgate.engine.facts import Facts
 
-_Suspect = tuple[str, list[Any]]
-"""Its kind and name, and the namespace selectors that must all match."""
-
-_ADMISSION = "admissionregistration.k8s.io/v1"
-_GATEKEEPER = "constraints.gatekeeper.sh/v1beta1"
-_CPU_LIMIT = re.compile(r"limits.{0,80}cpu|cpu.{0,80}limits")
+_ADMISSION = ["admissionregistration.k8s.io/v1"]
+_KYVERNO = [f"policies.kyverno.io/{version}" for version in ("v1", "v1beta1", "v1alpha1")]
 
 
 class OtherPolicies:
-    """Read when first asked for."""
+    """Read when first asked for, and as far as the user may."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._suspects: list[_Suspect] | None = None
+        self._demands: list[Demand] | None = None
 
-    async def naming_cpu_limits(self, namespace_labels: Mapping[str, str]) -> list[str]:
-        if self._suspects is None:
-            self._suspects = await self._built_in() + await self._gatekeeper() + await self._kyverno()
-        return sorted(
-            {
-                name
-                for name, selectors in self._suspects
-                if all(selects(LabelSelector.model_validate(each or {}), namespace_labels) for each in selectors)
-            }
+    async def demands(self) -> list[Demand]:
+        if self._demands is None:
+            self._demands = demands_of([*await self._built_in(), *await self._kyverno(), *await self._gatekeeper()])
+        return self._demands
+
+    async def names_in(self, facts: Facts) -> list[str]:
+        """Of those that may demand a limit in that namespace."""
+        demands = await self.demands()
+        return sorted({each.title for each in demands if each.may_apply(facts.namespace, facts.labels.value)})
+
+    async def _built_in(self) -> list[Manifest]:
+        bindings = await self._read(_ADMISSION, "ValidatingAdmissionPolicyBinding")
+        bound = {each["spec"]["policyName"] for each in bindings}
+        policies = await self._read(_ADMISSION, "ValidatingAdmissionPolicy")
+        return bindings + [each for each in policies if each["metadata"]["name"] in bound]
+
+    async def _kyverno(self) -> list[Manifest]:
+        return [
+            *await self._read(_KYVERNO, "ValidatingPolicy"),
+            *await self._read(_KYVERNO, "NamespacedValidatingPolicy"),
+            *await self._read(["kyverno.io/v1"], "ClusterPolicy"),
+            *await self._read(["kyverno.io/v1"], "Policy"),
+        ]
+
+    async def _gatekeeper(self) -> list[Manifest]:
+        templates = list(
+            filter(speaks_of_limits, await self._read(["templates.gatekeeper.sh/v1"], "ConstraintTemplate"))
         )
+        kinds = {*STOCK_CONSTRAINTS, *(each["spec"]["crd"]["spec"]["names"]["kind"] for each in templates)}
+        version = ["constraints.gatekeeper.sh/v1beta1"]
+        return templates + [each for kind in sorted(kinds) for each in await self._read(version, kind, kind.lower())]
 
-    async def _read(self, api_version: str, resource: str) -> dict[str, Any]:
-        """Each one's spec, by name."""
-        found = await read_if_allowed(self._client, Collection(api_version, resource), dict[str, Any])
-        return {each["metadata"]["name"]: each.get("spec", {}) for each in found or ()}
+    async def _read(self, api_versions: list[str], kind: str, resource: str = "") -> list[Manifest]:
+        """In the first version that has any."""
+        resource = resource or f"{kind.lower()}s".replace("policys", "policies")
+        for api_version in api_versions:
+            if found := await read_if_allowed(self._client, Collection(api_version, resource), dict[str, Any]):
+                return [each | {"apiVersion": api_version, "kind": kind} for each in found]
+        return []
 
-    async def _built_in(self) -> list[_Suspect]:
-        policies, suspects = await self._read(_ADMISSION, "validatingadmissionpolicies"), []
-        for binding in (await self._read(_ADMISSION, "validatingadmissionpolicybindings")).values():
-            policy = policies.get(binding["policyName"], {})
-            checks = json.dumps([policy.get("variables"), policy.get("validations")])
-            if "Deny" in binding["validationActions"] and _CPU_LIMIT.search(checks):
-                scopes = policy["matchConstraints"], binding.get("matchResources", {})
-                name = f"ValidatingAdmissionPolicy {quoted(binding['policyName'])}"
-                suspects.append((name, [each.get("namespaceSelector") for each in scopes]))
-        return suspects
 
-    async def _gatekeeper(self) -> list[_Suspect]:
-        return [
-            (f"{kind} {quoted(name)}", [spec.get("match", {}).get("namespaceSelector")])
-            for kind in ("K8sContainerLimits", "K8sContainerRatios", "K8sRequiredResources")
-            for name, spec in (await self._read(_GATEKEEPER, kind.lower())).items()
-            if spec.get("enforcementAction") not in ("dryrun", "warn")
-        ]
-
-    async def _kyverno(self) -> list[_Suspect]:
-        return [
-            (f"ClusterPolicy {quoted(name)}", [])
-            for name, spec in (await self._read("kyverno.io/v1", "clusterpolicies")).items()
-            if _CPU_LIMIT.search(text := json.dumps(spec)) and '"enforce"' in text.lower()
-        ]
+async def read_cluster_quotas(client: Client, namespaces: Iterable[str]) -> ClusterQuotas:
+    """A tenant may not list them, but OpenShift shows each namespace those that apply to it."""
+    if (found := await read_if_allowed(client, CLUSTER_QUOTAS, ClusterQuota)) is not None:
+        return ClusterQuotas(found)
+    applied: dict[str, ClusterQuota] = {}
+    for name in filter(None, namespaces):
+        target = replace(CLUSTER_QUOTAS, resource="appliedclusterresourcequotas", namespace=name)
+        applied |= {each.metadata.name: each for each in await read_if_allowed(client, target, ClusterQuota) or ()}
+    return ClusterQuotas(applied.values())

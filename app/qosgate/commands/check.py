@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.policies import read_policy
@@ -37,7 +39,7 @@ def check(
     baseline: Path | None = None,
     new_baseline: Path | None = None,
 ) -> CheckResult:
-    with open_tree(selection) as tree:
+    with open_tree(selection, inputs.progress) as tree:
         inventory, _, judge_of, is_policy_unknown = load_files(tree, inputs, use_cluster=use_cluster)
     previews = [each for item, each in judge_of(inventory).previews().items() if item.is_shown]
     result = CheckResult(previews, inventory.unread, unjudged=inventory.unjudged, is_policy_unknown=is_policy_unknown)
@@ -63,6 +65,7 @@ def load_files(
     """Reads the files, and whatever they are to be judged by. `reported` stand in for the cluster's objects."""
 
     async def with_cluster(client: "Client") -> tuple[Setup, Inventory, str, list[Constraint | PriorityClass]]:
+        from qosgate.cluster.other_policies import OtherPolicies
         from qosgate.cluster.readers import read_constraints, read_priority_classes
 
         namespace = inputs.namespace or client.default_namespace
@@ -72,6 +75,10 @@ def load_files(
             | {each.namespace for each in inventory.destinations}
         )
         setup = await inputs.setup(client, names)
+        if with_bases:
+            # A dry run of a pod settles the rest.
+            demands = [each for each in await OtherPolicies(client).demands() if not each.judges_pods]
+            setup = setup._replace(surroundings=replace(setup.surroundings, demands=demands))
         return (
             setup,
             inventory,
@@ -84,17 +91,18 @@ def load_files(
 
     if missing := [each for each in tree.selection.values if not os.path.isfile(each)]:
         raise CommandError(f"There is no values file {missing[0]}.")
-    if use_cluster or any(inputs.access) or inputs.policy_configmap:
+    if use_cluster or inputs.names_a_cluster:
         setup, inventory, namespace, live = inputs.in_cluster(with_cluster)
     else:
         setup, live = Setup(read_policy(inputs.policy_file), None, False, Surroundings()), list(reported or ())
         inventory = tree.take_inventory(namespace := inputs.namespace or "default", with_bases=with_bases)
         if inventory.workloads and reported is None:
             some_given = any(each.identity.kind in _CONSTRAINING_KINDS for each in inventory.items)
+            some_given |= bool(inventory.other_policies or inventory.cluster_quotas)
             exception = " but those in the input" if some_given else ""
             inputs.note(
                 "Assuming nodes on cgroup v2, and that there is no ResourceQuota, LimitRange, "
-                "HorizontalPodAutoscaler or critical DaemonSet"
+                "HorizontalPodAutoscaler, critical DaemonSet or admission policy"
                 f"{exception}. Pass --cluster to read the cluster's."
             )
     for each in inventory.notes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qosgate.commands.check import LoadedFiles, load_files
 from qosgate.commands.errors import CommandError
@@ -9,14 +10,21 @@ from qosgate.commands.inputs import Inputs
 from qosgate.engine.stage import Stage
 from qosgate.formats.yaml import decode
 from qosgate.kube.pod import json_decoder
+from qosgate.kube.quota import Quota
 from qosgate.manifests.edit.rewriter import Fixed, apply_rewrites
+from qosgate.manifests.edit.rewrites import PodRewrite
 from qosgate.manifests.edit.sizes import Resizer, SizeReport
 from qosgate.manifests.edit.texts import Rewrite
 from qosgate.manifests.edit.writer import WriteError, replace_together
 from qosgate.manifests.inventory import Selection, Tree, open_tree
+from qosgate.manifests.judge import Judge
 from qosgate.manifests.read.items import Item
-from qosgate.manifests.read.sources import STDIN, Source, Unread, real_path
+from qosgate.manifests.read.sources import STDIN, Source, Unread, read_bytes, real_path
 from qosgate.manifests.results import FixResult
+from qosgate.preview.uncharged import UnchargedRequests
+
+if TYPE_CHECKING:
+    from qosgate.client.api import Client
 
 
 def fix(
@@ -34,18 +42,11 @@ def fix(
     report = _read_report(sizes) if sizes else None
     written: list[Source] = []
     try:
-        with open_tree(selection) as tree:
-            fixer = _Fixer(
-                tree,
-                load_files(
-                    tree,
-                    inputs,
-                    use_cluster=use_cluster,
-                    with_bases=True,
-                    reported=report.constraints if report else None,
-                ),
-                write,
-            )
+        with open_tree(selection, inputs.progress) as tree:
+            use_cluster = tree.keeps_pod_specs = use_cluster or inputs.names_a_cluster
+            reported = report.constraints if report else None
+            loaded = load_files(tree, inputs, use_cluster=use_cluster, with_bases=True, reported=reported)
+            fixer = _Fixer(tree, loaded, inputs, use_cluster=use_cluster, is_written=write)
             if unblock:
                 fixer.unblock()
             if report:
@@ -65,7 +66,7 @@ def fix(
 
 def _read_report(path: Path) -> SizeReport:
     try:
-        return json_decoder(SizeReport)(decode(path.read_bytes()).encode())
+        return json_decoder(SizeReport)(decode(read_bytes(path)).encode())
     except OSError as error:
         raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
@@ -77,8 +78,8 @@ def _read_report(path: Path) -> SizeReport:
 class _Fixer:
     """Each step starts from the texts that the one before has left."""
 
-    def __init__(self, tree: Tree, loaded: LoadedFiles, is_written: bool) -> None:
-        self._tree, self._loaded = tree, loaded
+    def __init__(self, tree: Tree, loaded: LoadedFiles, inputs: Inputs, *, use_cluster: bool, is_written: bool) -> None:
+        self._tree, self._loaded, self._inputs, self._uses_cluster = tree, loaded, inputs, use_cluster
         self._inventory, self._is_stale = loaded.inventory, False
         self._originals: dict[str, Source] = {}
         self.result = FixResult([], loaded.inventory.unread, is_written)
@@ -86,7 +87,9 @@ class _Fixer:
             self._originals[STDIN], self.result.texts[source] = source, source.text
 
     def unblock(self) -> None:
-        rewrites, left = self._loaded.judge_of(self._inventory).constraint_rewrites()
+        rewrites, left = self._loaded.judge_of(self._inventory).constraint_rewrites(self._uncharged_requests())
+        if not self._uses_cluster and any(isinstance(each.value, Quota) for each in rewrites):
+            self._inputs.note("Assuming that no pod under these quotas runs with no CPU limit. --cluster counts those.")
         left |= self._apply(rewrites)
         others = [
             (False, item.location, f"{item.identity.kind} {item.identity.name}: {left[item]}")
@@ -122,7 +125,9 @@ class _Fixer:
         judge, result = self._loaded.judge_of(self._inventory), self.result
         previews = judge.previews(Stage.FILE)
         rewrites, left = judge.pod_rewrites(previews)
-        left |= self._apply(rewrites)
+        if self._uses_cluster and rewrites:
+            left |= self._refused(judge, rewrites)
+        left |= self._apply({item: each for item, each in rewrites.items() if item not in left})
         shown = {item: each for item, each in previews.items() if item.is_shown}
         result.previews, result.unjudged = list(shown.values()), self._inventory.unjudged
         result.left = [(each, left[item]) for item, each in shown.items() if item in left]
@@ -146,6 +151,33 @@ class _Fixer:
                     if each.workload.file not in lost and not (is_built and each.workload.built_by)
                 ]
                 result.others = [each for each in result.others if not is_built]
+
+    def _uncharged_requests(self) -> UnchargedRequests:
+        found = UnchargedRequests()
+
+        async def read(client: "Client") -> None:
+            from qosgate.cluster.readers import running_pods
+
+            for namespace in sorted(
+                {each.namespace for each in self._inventory.items if isinstance(each.value, Quota)}
+            ):
+                async for pod in running_pods(client, namespace, lambda *_: None):
+                    found.add(pod)
+
+        if self._uses_cluster:
+            self._inputs.in_cluster(read, is_again=True)
+        return found
+
+    def _refused(self, judge: Judge, rewrites: Mapping[Item, PodRewrite]) -> dict[Item, str]:
+        from qosgate.commands.file_trials import refused_rewrites
+
+        # A base that only overlays deploy cannot change unless they do.
+        trials = {
+            item: (each, judge.facts_of(item))
+            for item, each in rewrites.items()
+            if item.is_shown or item.unit.kind != "base"
+        }
+        return self._inputs.in_cluster(lambda client: refused_rewrites(client, self._inputs, trials), is_again=True)
 
     def _apply(self, rewrites: Mapping[Item, Rewrite]) -> dict[Item, str]:
         return self._adopt(apply_rewrites(self._tree, self._inventory, rewrites))

@@ -1,7 +1,7 @@
 """What every command is given: where the policy and the cluster are, and how to keep the user informed."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,6 +47,10 @@ class Inputs:
     progress: Callable[[str], AbstractContextManager["OnProgress"]] = lambda _: nullcontext(lambda *_: None)
 
     @property
+    def names_a_cluster(self) -> bool:
+        return any(self.access) or self.policy_configmap is not None
+
+    @property
     def policy_options(self) -> list[str]:
         return [f"--policy-configmap={'/'.join(self.policy_configmap)}"] if self.policy_configmap else []
 
@@ -60,7 +64,7 @@ class Inputs:
         options += [("--as-group", each) for each in self.access.as_groups]
         return [f"{name}={value}" for name, value in options if value]
 
-    def in_cluster(self, work: Callable[["Client"], Awaitable[T]]) -> T:
+    def in_cluster(self, work: Callable[["Client"], Awaitable[T]], *, is_again: bool = False) -> T:
         from qosgate.client.api import connect
         from qosgate.client.errors import ClusterError
 
@@ -70,7 +74,8 @@ class Inputs:
         async def connected() -> None:
             async with connect(self.access) as client:
                 whose = f"the context {quoted(client.context, 300)}" if client.context else "this pod's service account"
-                self.note(f"Using {whose}, at {client.server}.")
+                if not is_again:
+                    self.note(f"Using {whose}, at {client.server}.")
                 results.append(await work(client))
 
         try:
@@ -79,11 +84,12 @@ class Inputs:
             raise CommandError(str(error)) from None
         return results[0]
 
-    async def setup(self, client: "Client", namespaces: Iterable[str]) -> Setup:
+    async def setup(self, client: "Client", namespaces: Sequence[str]) -> Setup:
         """The policy is the one that was named, or else the installed one, or else the default."""
         from qosgate.cluster.agents import read_agents
         from qosgate.cluster.api_server import keeps_pod_resources, read_minor_version, warning_about
         from qosgate.cluster.installation import find_installation, read_fleet
+        from qosgate.cluster.other_policies import read_cluster_quotas
         from qosgate.cluster.readers import read_refusals
 
         if self.policy_file and self.policy_configmap:
@@ -100,9 +106,12 @@ class Inputs:
             self.note("Assuming that the nodes are on cgroup v2, since no probe of an installed qosgate could be read.")
         if warning := warning_about(minor):
             self.note(warning)
-        refusals = await read_refusals(client, namespaces)
         surroundings = Surroundings(
-            fleet, refusals, await keeps_pod_resources(client, minor), await read_agents(client)
+            fleet,
+            await read_refusals(client, namespaces),
+            await keeps_pod_resources(client, minor),
+            await read_agents(client),
+            await read_cluster_quotas(client, namespaces),
         )
         return Setup(policy.excluding(configmap[0]) if configmap else policy, configmap, is_unknown, surroundings)
 

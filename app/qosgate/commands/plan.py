@@ -13,13 +13,16 @@ from qosgate.commands.usage_sources import nodes_of, present_usage
 from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
+from qosgate.kube.managers import manager_of
 from qosgate.kube.node import Node
-from qosgate.kube.pod import LAST_APPLIED_ANNOTATION
+from qosgate.kube.pod import LAST_APPLIED_ANNOTATION, Pod
+from qosgate.kube.workloads import Workload
 from qosgate.output.coverage import gaps
 from qosgate.policy.matching import Policy
 from qosgate.preview.plan import ClusterPlan, ObjectEdit, plan_namespaces
 from qosgate.preview.relief import Throttling
 from qosgate.preview.scan import ScannedWorkload
+from qosgate.preview.uncharged import UnchargedRequests
 from qosgate.usage.loads import loads_of
 from qosgate.usage.pods import Pods
 from qosgate.usage.sources import UnreachableError
@@ -41,7 +44,14 @@ def plan(
     async def work(client: Client) -> ClusterPlan:
         namespace, pods = choose_namespace(client, inputs, all_namespaces), Pods()
         setup = await inputs.setup(client, [namespace])
-        scan, workloads = await take_census(client, inputs, setup, namespace, lambda each, _: pods.add(each))
+        uncharged = UnchargedRequests()
+
+        def count(workload: Workload, pod: Pod) -> None:
+            pods.add(workload)
+            uncharged.add(pod)
+
+        scan, workloads = await take_census(client, inputs, setup, namespace, count)
+        scan.uncharged = uncharged
         scan.judge(each for each in workloads if each.workload.namespace not in scan.policy.excluded_namespaces)
         nodes = await nodes_of(client, scan)
         throttling = await _throttling(client, inputs, endpoint, pods, nodes) if measures and pods.nodes else None
@@ -51,7 +61,7 @@ def plan(
         result.unreserved_nodes = sorted(
             each.metadata.name for each in nodes if each.reserves_no_cpu and not (each.is_virtual or each.is_windows)
         )
-        result.manifests = [await _edited(client, edit) for each in result.namespaces for edit in each.edits]
+        await _prepare_edits(client, result)
         return result
 
     return inputs.in_cluster(work)
@@ -110,8 +120,18 @@ async def _find_objections(client: Client, inputs: Inputs, result: ClusterPlan) 
         inputs.note(f"Other admission policies were not looked for, as that takes dry runs. {error}")
 
 
-async def _edited(client: Client, edit: ObjectEdit) -> dict[str, Any]:
-    stored = await client.call("get", Collection("v1", f"{edit.kind.lower()}s", edit.namespace, edit.name))
+async def _prepare_edits(client: Client, result: ClusterPlan) -> None:
+    for each in result.namespaces:
+        if not (each.gainers or each.raise_rule):
+            each.edits = []  # Another policy holds all that they would free.
+        for edit in each.edits:
+            stored = await client.call("get", Collection("v1", f"{edit.kind.lower()}s", edit.namespace, edit.name))
+            edit.manager = manager_of(stored["metadata"])
+            if edit.manager is None:
+                result.manifests.append(_edited(stored, edit))
+
+
+def _edited(stored: dict[str, Any], edit: ObjectEdit) -> dict[str, Any]:
     edit.apply(stored)
     metadata = {key: stored["metadata"].get(key) for key in ("name", "namespace", "labels", "annotations")}
     last_applied = (metadata["annotations"] or {}).pop(LAST_APPLIED_ANNOTATION, "")

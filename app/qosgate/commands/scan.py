@@ -25,9 +25,9 @@ from qosgate.kube.running import RunningPod
 from qosgate.kube.workloads import Workload
 from qosgate.output.reports import reports_of
 from qosgate.patching.record import read_record
-from qosgate.policy.matching import Policy, selects
+from qosgate.policy.matching import Policy
 from qosgate.policy.schema import LabelSelector
-from qosgate.policy.selectors import parse_selector
+from qosgate.policy.selectors import parse_selector, selects
 from qosgate.preview.census import Census, LiveWorkload
 from qosgate.preview.scan import ClusterScan, ScannedWorkload
 

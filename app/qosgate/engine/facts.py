@@ -1,11 +1,13 @@
 """All that the engine knows of the cluster. Each fact is known, or unknown with a cause, and unknown keeps a limit."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from qosgate.engine.agents import Agents
+from qosgate.engine.cluster_quotas import ClusterQuotas
+from qosgate.engine.demands import Demand
 from qosgate.engine.fleet import Fleet
 from qosgate.engine.holds import Holds, read_holds
 from qosgate.engine.refusals import Refusals
@@ -48,6 +50,8 @@ class Facts(msgspec.Struct, frozen=True, gc=False):
     agents: Fact[Agents] = NO_AGENTS
     holds: Holds = {}
     """As current as the labels."""
+    demands: Sequence[str] = ()
+    """The other policies that may demand a limit, each by its kind and name."""
 
     @property
     def default_limits(self) -> set[Quantity | None]:
@@ -60,13 +64,15 @@ def empty_namespace(name: str) -> Facts:
 
 
 class Surroundings(msgspec.Struct, frozen=True):
-    """What only a live cluster can tell."""
+    """What lies beyond any one namespace's objects."""
 
     fleet: Fleet | None = None
     refusals: Mapping[str, Refusals] = {}
     """By namespace."""
     keeps_pod_resources: bool = True
     agents: Fact[Agents] = NO_AGENTS
+    cluster_quotas: ClusterQuotas = msgspec.field(default_factory=ClusterQuotas)
+    demands: Sequence[Demand] = ()
 
 
 class Snapshot:
@@ -88,19 +94,26 @@ class Snapshot:
     def objects(self, kind: type, namespace: str) -> Collection[Any]:
         return tuple(self._objects.get((kind, namespace), ()))
 
+    def shared_quotas(self, namespace: str) -> list[Quota]:
+        labels = self._labels.get(namespace)
+        known = None if labels is None else {**labels, NAME_LABEL: namespace}
+        return self.surroundings.cluster_quotas.covering(namespace, known)
+
     def facts(self, namespace: str) -> Facts:
         if namespace not in self._facts:
+            labels = self._labels.get(namespace)
             self._facts[namespace] = Facts(
                 namespace,
-                Fact({**self._labels.get(namespace, {}), NAME_LABEL: namespace}),
+                Fact({**(labels or {}), NAME_LABEL: namespace}),
                 Fact(self.objects(LimitRange, namespace)),
-                Fact(telling_quotas(self.objects(Quota, namespace))),
+                Fact(telling_quotas([*self.objects(Quota, namespace), *self.shared_quotas(namespace)])),
                 Fact(self.objects(Autoscaler, namespace)),
                 Fact(self.surroundings.fleet),
                 Fact(self.surroundings.refusals.get(namespace, {})),
                 Fact(self.surroundings.keeps_pod_resources),
                 self.surroundings.agents,
                 self._holds.get(namespace, {}),
+                sorted({each.title for each in self.surroundings.demands if each.may_apply(namespace, labels)}),
             )
         return self._facts[namespace]
 

@@ -16,7 +16,7 @@ from qosgate.kube.placement import sign_of_virtual_node
 from qosgate.kube.pod import CPU, Pod
 from qosgate.kube.qos import classes_by_version
 from qosgate.kube.quantity import UNIT
-from qosgate.kube.quota import MOST_NAMED
+from qosgate.kube.quota import MOST_NAMED, SharedQuota
 from qosgate.policy.schema import CpuLimitRule
 
 OPT_OUT_ANNOTATION = "qosgate.io/keep-cpu-limit"
@@ -66,8 +66,15 @@ def quota(draft: Draft) -> Explanation | None:
         # Scopes are judged on the patched pod, which is no more and no less BestEffort: its requests stay.
         spec, classes = draft.pod.spec, set(classes_by_version(draft.blocks))
         covering = [each for each in counting if any(each.covers(spec, qos) for qos in classes)]
-        if names := sorted(quoted(each.metadata.name) for each in covering):
-            return Reason.QUOTA.explain(names=" and ".join(names[:MOST_NAMED]))
+        own = [each for each in covering if not isinstance(each, SharedQuota)]
+        if names := sorted(quoted(each.metadata.name) for each in own or covering):
+            return (Reason.QUOTA if own else Reason.CLUSTER_QUOTA).explain(names=" and ".join(names[:MOST_NAMED]))
+    return None
+
+
+def demanded(draft: Draft) -> Explanation | None:
+    if names := draft.facts.demands:
+        return Reason.DEMANDED.explain(names=" and ".join(names[:MOST_NAMED]))
     return None
 
 
@@ -156,6 +163,7 @@ KEEP_CHECKS = [
     KeepCheck(limit_range_default, stages=[Stage.FILE], holds=("removal",)),
     KeepCheck(never_preempts, stages=_NEW_PODS, holds=("removal",)),
     KeepCheck(quota),
+    KeepCheck(demanded, stages=[Stage.FILE]),  # The webhook learns it from a refusal instead.
     KeepCheck(cluster_unknown, holds=("removal", "raise", "addition")),
     KeepCheck(refused, holds=("removal", "raise", "addition", "mount")),
     KeepCheck(owner, holds=("removal", "raise", "addition", "mount")),

@@ -113,6 +113,17 @@ class Reason(Enum):
         "Remove limits.cpu from its spec.hard, and count requests.cpu instead",
         blocker="ResourceQuota",
     )
+    CLUSTER_QUOTA = Entry(
+        "quota",
+        "ClusterResourceQuota {names} would reject the pod without a CPU limit, and charge for a higher one",
+        "Have its owner remove limits.cpu from its spec.quota.hard, and count requests.cpu instead",
+        blocker="ClusterResourceQuota",
+    )
+    DEMANDED = Entry(
+        "demanded",
+        "{names} may demand a CPU limit, or set a bound on it",
+        "Relax that first, or leave the limit to the webhook, which can back off where a file cannot",
+    )
     CLUSTER_UNKNOWN = Entry(
         "cluster-unknown",
         "{cause}, so it cannot rule out that the change would do harm",

@@ -245,6 +245,7 @@ class PodSpec(ApiStruct):
     scheduler_name: str = ""
     host_users: bool | None = None
     preemption_policy: str = ""
+    overhead: ResourceList | None = None
 
     @property
     def is_for_windows(self) -> bool:

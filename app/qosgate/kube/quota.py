@@ -64,12 +64,16 @@ class Quota(ApiStruct):
         return all(requirement.holds(spec, qos) for requirement in requirements)
 
 
+class SharedQuota(Quota):
+    """A cluster-wide quota, as one of its namespaces meets it."""
+
+
 def telling_quotas(quotas: Iterable[Quota]) -> list[Quota]:
     """Of those with the same keys and scopes, only as many as a message names. The rest would change no decision."""
     alike: dict[object, list[Quota]] = {}
     for each in sorted(quotas, key=lambda quota: quota.metadata.name):
         keys = frozenset(key for key in (*each.spec.hard, *each.status.hard) if not key.startswith("count/"))
-        alike.setdefault((keys, each.spec.scopes, repr(each.spec.scope_selector)), []).append(each)
+        alike.setdefault((type(each), keys, each.spec.scopes, repr(each.spec.scope_selector)), []).append(each)
     return [each for group in alike.values() for each in group[:MOST_NAMED]]
 
 

@@ -12,7 +12,7 @@ import msgspec
 from qosgate.formats.text import printable
 from qosgate.formats.yaml import decode
 from qosgate.manifests.read.limits import Unjudged
-from qosgate.manifests.read.sources import STDIN
+from qosgate.manifests.read.sources import STDIN, read_bytes
 from qosgate.manifests.results import CheckResult
 from qosgate.preview.workload import Preview
 
@@ -69,7 +69,7 @@ def without_baseline(path: Path, result: CheckResult) -> CheckResult:
 
 
 def _read(path: Path) -> _Baseline:
-    return msgspec.json.decode(decode(path.read_bytes()), type=_Baseline)
+    return msgspec.json.decode(decode(read_bytes(path)), type=_Baseline)
 
 
 def _entries(baseline: Path, judged: Preview) -> Iterator[_Entry]:

@@ -1,10 +1,10 @@
 """Sorts the files that a user names into charts, what kustomizations use, and the rest, and reads each its own way."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-from qosgate.manifests.kustomize.builder import Builder, BuildOptions
+from qosgate.manifests.kustomize.builder import Builder, BuildOptions, Progress
 from qosgate.manifests.kustomize.layout import Layout
 from qosgate.manifests.kustomize.reader import read_kustomizations
 from qosgate.manifests.read.files import read_file
@@ -30,6 +30,7 @@ class Tree:
         self.selection = selection
         self.builder = builder
         self.reader = Reader()
+        self.keeps_pod_specs = False
         self._files = list(files_behind(selection.paths, selection.excludes))
         self.named = {real_path(each): each for each in self._files if isinstance(each, str)}
         """By their real paths."""
@@ -37,7 +38,7 @@ class Tree:
 
     def take_inventory(self, default_namespace: str, *, with_bases: bool = False) -> Inventory:
         """`with_bases` also builds the kustomizations that others build on, since those may be deployed too."""
-        inventory, charts = Inventory(), dict[str, list[str]]()
+        inventory, charts = Inventory(keeps_pod_specs=self.keeps_pod_specs), dict[str, list[str]]()
         loose = {}
         for real, name in self.named.items():
             if name != STDIN and (chart := chart_of(name)):
@@ -61,6 +62,6 @@ class Tree:
 
 
 @contextmanager
-def open_tree(selection: Selection) -> Iterator[Tree]:
-    with Builder(selection.build) as builder:
+def open_tree(selection: Selection, progress: Progress = lambda _: nullcontext(lambda *_: None)) -> Iterator[Tree]:
+    with Builder(selection.build, progress) as builder:
         yield Tree(selection, builder)

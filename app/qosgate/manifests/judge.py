@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from qosgate.engine.agents import Agents, agent_of
 from qosgate.engine.changes import Change, ResourceChange
+from qosgate.engine.cluster_quotas import ClusterQuotas
 from qosgate.engine.decision import Decision
+from qosgate.engine.demands import demands_of
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Constraint, Fact, Facts, Snapshot, Surroundings
 from qosgate.engine.stage import Stage
@@ -19,19 +21,25 @@ from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
 from qosgate.kube.pod import Pod
 from qosgate.kube.priority import PriorityClass, fill_in_priority
-from qosgate.kube.quota import Quota
+from qosgate.kube.quota import Quota, SharedQuota
 from qosgate.kube.workloads import Workload
+from qosgate.manifests.doubts import Doubts
 from qosgate.manifests.edit.rewrites import ObjectRewrite, PodRewrite
-from qosgate.manifests.edit.texts import Rewrite
 from qosgate.manifests.read.items import FILES, Inventory, Item, Unit
-from qosgate.manifests.read.sources import is_within, real_path
 from qosgate.policy.matching import Policy
 from qosgate.preview.census import LiveWorkload
 from qosgate.preview.plan import plan_namespaces
 from qosgate.preview.scan import ClusterScan
+from qosgate.preview.uncharged import UnchargedRequests
 from qosgate.preview.workload import Preview, preview
 
-_KINDS: dict[type, str] = {Quota: "ResourceQuota", LimitRange: "LimitRange", Autoscaler: "HorizontalPodAutoscaler"}
+_KINDS: dict[type, str] = {
+    Quota: "ResourceQuota",
+    SharedQuota: "ClusterResourceQuota",
+    LimitRange: "LimitRange",
+    Autoscaler: "HorizontalPodAutoscaler",
+}
+_IS_DEPLOYED_THERE = "applies to it where Flux or Argo CD deploys it, and would change what is done to it."
 _MAY_APPLY = "may apply to it, since one of the two names no namespace. Pass -n NAMESPACE."
 
 
@@ -46,11 +54,8 @@ class Judge:
         is_namespace_given: bool = False,
     ) -> None:
         """`live` are the cluster's objects. One of the same name in the files takes its place."""
-        self._inventory, self._policy, self._surroundings = (
-            inventory,
-            policy,
-            _with_agents(surroundings or Surroundings(), inventory),
-        )
+        self._inventory, self._policy, self._doubts = inventory, policy, Doubts(inventory)
+        self._surroundings = _with_other_policies(_with_agents(surroundings or Surroundings(), inventory), inventory)
         self._is_namespace_given, self._now = is_namespace_given, datetime.now(UTC)
         self._live: dict[str, list[Constraint]] = defaultdict(list)
         self._written: dict[str, list[tuple[Constraint, Item]]] = defaultdict(list)
@@ -76,9 +81,9 @@ class Judge:
             item: preview(workload, self._policy, facts, self._now, stage) for workload, item, facts in self._placed()
         }
 
-    def pod_rewrites(self, previews: dict[Item, Preview]) -> tuple[dict[Item, Rewrite], dict[Item, str]]:
+    def pod_rewrites(self, previews: dict[Item, Preview]) -> tuple[dict[Item, PodRewrite], dict[Item, str]]:
         """With the workloads that would change but are left, and why."""
-        rewrites, left = dict[Item, Rewrite](), {}
+        rewrites, left = dict[Item, PodRewrite](), {}
         for workload, item, facts in self._placed():
             if (decision := previews[item].decision).changes:
                 decide = partial(evaluate, policy=self._policy, facts=facts, now=self._now, stage=Stage.FILE)
@@ -88,7 +93,7 @@ class Judge:
                     rewrites[item] = PodRewrite(item, workload.pod, decision, decide)
         return rewrites, left
 
-    def constraint_rewrites(self) -> tuple[dict[Item, ObjectRewrite], dict[Item, str]]:
+    def constraint_rewrites(self, uncharged: UnchargedRequests) -> tuple[dict[Item, ObjectRewrite], dict[Item, str]]:
         """`plan`'s edits, for the objects that the files hold."""
         groups: dict[tuple[Unit, str], list[LiveWorkload]] = defaultdict(list)
         for workload, item in self._inventory.workloads:
@@ -96,7 +101,7 @@ class Judge:
                 groups[item.unit, workload.namespace].append(LiveWorkload(workload, None))
         rewrites = {}
         for (unit, namespace), workloads in groups.items():
-            scan = ClusterScan(self._policy, self._snapshot(unit, namespace), self._now)
+            scan = ClusterScan(self._policy, self._snapshot(unit, namespace), self._now, uncharged=uncharged)
             scan.judge(workloads)
             edits = {(each.kind, each.name): each for plan in plan_namespaces(scan) for each in plan.edits}
             for _, item in self._met(unit, namespace):
@@ -167,64 +172,66 @@ class Judge:
         return own + [
             (each, item)
             for each, item in self._written[namespace]
-            if item.unit != unit and item.unit.kind != "base" and _kind_and_name(each) not in replaced
-            if FILES in (unit, item.unit) or self._names[unit].isdisjoint(self._names[item.unit])
+            if item.unit != unit and _kind_and_name(each) not in replaced and self._can_meet(unit, item.unit)
         ]
 
+    def _can_meet(self, unit: Unit, other: Unit) -> bool:
+        if other == unit:
+            return True
+        return other.kind != "base" and (FILES in (unit, other) or self._names[unit].isdisjoint(self._names[other]))
+
     def _doubt(self, item: Item, judged: Preview | None) -> str | None:
-        if not self._inventory.doubts:
-            return None
-        paths = _paths_of(item)
         changes = judged.decision.changes if judged else ()
         adds_values = any(
             isinstance(each, ResourceChange) and each.rule and each.new and not each.ceiling for each in changes
         )
-        for doubt in self._inventory.doubts:
-            is_near = any(is_within(path, doubt.folder) for path in paths)
-            if doubt.namespaces and judged:
-                # What names its namespace concerns a neighbour only if that may be given the same.
-                is_near = judged.workload.namespace in doubt.namespaces or (is_near and not item.identity.namespace)
-            if is_near and (adds_values or not doubt.only_added_values):
-                return doubt.why
-        return None
+        doubts = self._doubts.about(item, judged.workload.namespace if judged else None)
+        return next((each.why for each in doubts if adds_values or not each.only_added_values), None)
 
     def _may_yet_apply(self, item: Item, judged: Preview) -> str | None:
         """An object of another namespace that may yet end up in the same one as the workload, and then matter."""
-        workload = judged.workload
         if item.unit.kind == "base":
             return None
-        for each, namespace, why in self._from_other_namespaces(item):
-            if isinstance(each, Namespace) or namespace == workload.namespace:
+        workload, destinations = judged.workload, self._doubts.destinations_of(item)
+        for namespace in destinations:
+            if namespace == workload.namespace:
                 continue
-            moved = replace(each, metadata=replace(each.metadata, namespace=workload.namespace))
-            met = [one for one, _ in self._met(item.unit, workload.namespace)] + self._live[workload.namespace]
-            facts = Snapshot([*met, moved], self._surroundings).facts(workload.namespace)
-            changes = evaluate(workload.pod, self._policy, facts, self._now, Stage.FILE).changes
-            if _new_values(changes) != _new_values(judged.decision.changes):
-                return f"{_KINDS[type(each)]} {namespace}/{each.metadata.name} {why}"
+            there = self._snapshot(item.unit, namespace).facts(namespace)
+            if demands := sorted({*there.demands} - {*self.facts_of(item).demands}):
+                return f"{demands[0]} {_IS_DEPLOYED_THERE}"
+            scalers = [each for each in there.autoscalers.value if each.spec.scale_target_ref.name == workload.name]
+            met: list[Constraint] = [*there.quotas.value, *there.limit_ranges.value, *scalers]
+            for each in met:
+                if self._would_matter(each, item, judged):
+                    return f"{_KINDS[type(each)]} {namespace}/{each.metadata.name} {_IS_DEPLOYED_THERE}"
+        if self._is_namespace_given:
+            return None
+        for alike in self._doubts.of_unsure_namespace(
+            workload, is_placed=bool(item.identity.namespace or destinations)
+        ):
+            if self._would_matter(alike[0][0], item, judged):
+                for each, other in alike:
+                    if other.namespace != workload.namespace and self._can_meet(item.unit, other.unit):
+                        return f"{_KINDS[type(each)]} {other.namespace}/{each.metadata.name} {_MAY_APPLY}"
         return None
 
-    def _from_other_namespaces(self, item: Item) -> Iterator[tuple[Constraint, str, str]]:
-        """Each with its namespace, and why it is in question."""
-        destinations = [
-            each.namespace
-            for each in self._inventory.destinations
-            if (each.is_forced or not item.identity.namespace)
-            and any(is_within(path, each.folder) for path in _paths_of(item))
-        ]
-        for namespace in destinations:
-            for each in [one for one, _ in self._met(item.unit, namespace)] + self._live[namespace]:
-                yield (
-                    each,
-                    namespace,
-                    "applies to it where Flux or Argo CD deploys it, and would change what is done to it.",
-                )
-        if self._is_namespace_given:
-            return
-        for namespace in list(self._written):
-            for each, other in self._met(item.unit, namespace):
-                if not (other.identity.namespace and (item.identity.namespace or destinations)):
-                    yield each, namespace, _MAY_APPLY
+    def _would_matter(self, each: Constraint, item: Item, judged: Preview) -> bool:
+        facts = self.facts_of(item)
+        if isinstance(each, Quota):
+            facts = replace(facts, quotas=Fact([*facts.quotas.value, each]))
+        elif isinstance(each, LimitRange):
+            facts = replace(facts, limit_ranges=Fact([*facts.limit_ranges.value, each]))
+        elif isinstance(each, Autoscaler):
+            facts = replace(facts, autoscalers=Fact([*facts.autoscalers.value, each]))
+        changes = evaluate(judged.workload.pod, self._policy, facts, self._now, Stage.FILE).changes
+        return _new_values(changes) != _new_values(judged.decision.changes)
+
+
+def _with_other_policies(surroundings: Surroundings, inventory: Inventory) -> Surroundings:
+    """Those of the files come on top of the cluster's, since an edit may be deployed before they are."""
+    quotas = ClusterQuotas([*surroundings.cluster_quotas.all, *inventory.cluster_quotas])
+    demands = [*surroundings.demands, *demands_of(inventory.other_policies)]
+    return replace(surroundings, cluster_quotas=quotas, demands=demands)
 
 
 def _with_agents(surroundings: Surroundings, inventory: Inventory) -> Surroundings:
@@ -238,11 +245,6 @@ def _with_agents(surroundings: Surroundings, inventory: Inventory) -> Surroundin
     agents = {each for each in surroundings.agents.value.all if (each.namespace, each.name) not in replaced}
     agents |= {agent for each in written if (agent := agent_of(each.namespace, each.name, each.pod.spec))}
     return replace(surroundings, agents=Fact(Agents(agents), surroundings.agents.unknown))
-
-
-def _paths_of(item: Item) -> list[str]:
-    files = [item.location.file, *(each.part.source.name for each in item.patches)]
-    return [*map(real_path, files), *filter(None, [item.unit.folder])]
 
 
 def _new_values(changes: Sequence[Change]) -> list[object]:

@@ -1,12 +1,13 @@
 """What enforcing would do to a set of files, as text and as JSON."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from qosgate.engine.findings import Finding
 from qosgate.formats.text import printable
 from qosgate.kube.workloads import Workload
+from qosgate.manifests.read.causes import RELEASES, Kind
 from qosgate.manifests.read.limits import Unjudged
 from qosgate.manifests.read.sources import Location, Unread
 from qosgate.manifests.results import CheckResult, location_of
@@ -14,6 +15,8 @@ from qosgate.output.terminal import bold, count, finding_line, qos_change, table
 from qosgate.preview.workload import GRAVEST_FIRST, Preview
 
 _MANY_LINES = 100
+_FEW = 3
+_LINES_OF_A_KIND = 10
 
 
 def check_text(result: CheckResult) -> list[str]:
@@ -29,8 +32,9 @@ def check_text(result: CheckResult) -> list[str]:
         lines += [row, *(_finding_line(each, finding) for finding in each.findings)]
     if rows:
         lines.append("")
-    lines += [*map(unjudged_line, result.unjudged), *map(unread_line, result.unread)]
-    return [*(_overview(result) if len(lines) >= _MANY_LINES else ()), *lines, summary(result)]
+    lines += [*unjudged_lines(result.unjudged), *map(unread_line, result.unread)]
+    overview = _overview(result) if len(lines) >= _MANY_LINES else []
+    return [*overview, *unjudged_counts(result.unjudged), *lines, summary(result)]
 
 
 def _finding_line(preview: Preview, finding: Finding) -> str:
@@ -53,20 +57,38 @@ def unread_line(unread: Unread) -> str:
     return printable(f"unread  {Location(unread.file, unread.line)}: {unread.message}")
 
 
-def unjudged_line(unjudged: Unjudged) -> str:
-    return printable(f"unjudged {Location(unjudged.file, unjudged.line)}: {unjudged.message}")
+def unjudged_counts(unjudged: Sequence[Unjudged]) -> list[str]:
+    """By kind, each with what to do. A few lines speak for themselves."""
+    if len(unjudged) <= _FEW:
+        return []
+    counts = Counter(each.kind for each in unjudged).most_common()
+    return ["Not judged:", *(f"{number:>7,} {kind.title}. {kind.advice}" for kind, number in counts), ""]
+
+
+def unjudged_lines(unjudged: Sequence[Unjudged]) -> Iterator[str]:
+    seen = Counter[Kind]()
+    for each in unjudged:
+        seen[each.kind] += 1
+        if seen[each.kind] <= _LINES_OF_A_KIND:
+            yield printable(f"unjudged {Location(each.file, each.line)}: {each.message}")
+    for kind, number in seen.items():
+        if number > _LINES_OF_A_KIND:
+            yield f"unjudged {number - _LINES_OF_A_KIND:,} more {kind.title}. `qosgate check -o json` lists them all."
 
 
 def summary(result: CheckResult) -> str:
     outcomes = Counter(each.outcome for each in result.previews)
     clean = "with nothing new" if result.in_baseline else "ok"
     parts = [f"{outcomes[outcome]:,} {outcome or clean}" for outcome in (*GRAVEST_FIRST, None) if outcomes[outcome]]
+    releases = sum(each.kind == RELEASES for each in result.unjudged)
+    limits = len(result.unjudged) - releases
     sentences = [
         f"If enforced, of {count(outcomes.total(), 'workload')}: {', '.join(parts)}."
         if parts
         else "There are no workloads in the input.",
         limit_totals(result.previews),
-        result.unjudged and f"{count(len(result.unjudged), 'CPU limit')} could not be judged.",
+        limits and f"{count(limits, 'CPU limit')} could not be judged.",
+        releases and f"{count(releases, 'Helm release')} could not be judged.",
         result.unread and f"{count(len(result.unread), 'input')} could not be read.",
         result.in_baseline and f"The baseline hides {count(result.in_baseline, 'finding')}.",
     ]
@@ -87,7 +109,7 @@ def check_json(result: CheckResult) -> dict[str, Any]:
     return {
         "version": 1,
         "workloads": [workload_json(each) | unknown for each in result.previews],
-        "unjudged": list(map(remark_json, result.unjudged)),
+        "unjudged": [remark_json(each) | {"kind": each.kind.code} for each in result.unjudged],
         "unread": list(map(remark_json, result.unread)),
         "inBaseline": result.in_baseline,
     }

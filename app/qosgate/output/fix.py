@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from qosgate.formats.text import printable
 from qosgate.manifests.read.sources import Source
 from qosgate.manifests.results import FixResult
-from qosgate.output.check import unjudged_line, unread_line
+from qosgate.output.check import unjudged_counts, unjudged_lines, unread_line
 from qosgate.output.terminal import count
 from qosgate.preview.workload import Preview
 
@@ -20,6 +20,7 @@ def fix_summary(result: FixResult) -> Iterator[str]:
     def line(verb: str, preview: Preview, detail: str = "") -> str:
         return f"{verb:<8}{preview.workload.file}:{preview.workload.line}: {preview.workload}{detail and ': '}{detail}"
 
+    yield from filter(None, unjudged_counts(result.unjudged))
     done = "resized" if result.is_about_sizes else "edited"
     if not result.is_written:
         done = "to edit"
@@ -34,7 +35,7 @@ def fix_summary(result: FixResult) -> Iterator[str]:
         yield from (line("raised", each, f.message) for f in each.findings if f.outcome == "changed" and f.explanation)
     for each in result.previews:
         yield from (line(f.outcome, each, f.message) for f in each.findings if f.outcome in ("denied", "kept"))
-    yield from map(unjudged_line, result.unjudged)
+    yield from unjudged_lines(result.unjudged)
     yield from map(unread_line, result.unread)
     if not result.is_about_sizes:
         verb = "Fixed" if result.is_written else "Would fix"

@@ -6,9 +6,10 @@ from typing import Any
 
 from qosgate.formats.text import first_few, printable
 from qosgate.formats.yaml import dump_inline
+from qosgate.kube.managers import Manager
 from qosgate.output.scan import UNIT_NOTE
 from qosgate.output.terminal import Page, bold, command_line, count
-from qosgate.preview.plan import ClusterPlan, NamespacePlan, Setting
+from qosgate.preview.plan import ClusterPlan, NamespacePlan, ObjectEdit, Setting
 from qosgate.preview.relief import Relief, Throttling
 from qosgate.preview.scan import LimitCount
 
@@ -45,10 +46,13 @@ def plan_text(plan: ClusterPlan, options: Sequence[str], page: Page) -> list[str
         lines += page.wrap(f"{settings[together]:,} if you {words}.{gain} The cost: {costs}.", "  ", "    ")
     if edits:
         meaning = " ".join(words for kind, words in _MEANING.items() if any(edit.kind == kind for edit in edits))
-        advice = "The edits only loosen, so they are safe in any order, and change no pod before you enforce."
+        advice = "Every pod that fits today still fits, so the edits are safe in any order."
+        lines += ["", *page.wrap(f"{meaning} {advice} They change no pod before you enforce.")]
+    if plan.manifests:
+        which = "the edits" if len(plan.manifests) == len(edits) else "those that nothing else manages"
         printing = command_line("qosgate", "plan", *options, *cluster_options, "-o", "yaml")
         applying = command_line("kubectl", *cluster_options, "apply", "-f", "-").strip()
-        lines += ["", *page.wrap(f"{meaning} {advice} Commit them where these objects are kept, or run:")]
+        lines += page.wrap(f"Commit them where these objects are kept. Or, to make {which} now:")
         lines.append(f"{printing} | {applying}")
     return lines
 
@@ -66,7 +70,7 @@ def plan_json(plan: ClusterPlan) -> dict[str, Any]:
                 "raisedAfterEdits": each.then.rising,
                 **_relief_json(each, plan.throttling),
                 "raised": [{"reasons": why, "limits": limits} for why, limits in each.rising().most_common()],
-                "edits": [{"kind": edit.kind, "name": edit.name, "steps": edit.steps} for edit in each.edits],
+                "edits": list(map(_edit_json, each.edits)),
                 "staying": [{"reasons": why, "limits": limits} for why, limits in each.staying().most_common()],
                 "settings": [
                     {"changes": list(map(str, together)), "costs": [one.cost for one in together], "limits": limits}
@@ -83,6 +87,15 @@ def plan_json(plan: ClusterPlan) -> dict[str, Any]:
         ],
         "unreservedNodes": plan.unreserved_nodes,
     }
+
+
+def _edit_json(edit: ObjectEdit) -> dict[str, Any]:
+    manager = edit.manager._asdict() if edit.manager else None
+    return {"kind": edit.kind, "name": edit.name, "steps": edit.steps, "manager": manager}
+
+
+def where_to_edit(manager: Manager) -> str:
+    return f"{manager.name} manages it, and would take back an edit in the cluster. Make it in {manager.place}."
 
 
 def _relief(plan: ClusterPlan, page: Page) -> list[str]:
@@ -112,6 +125,14 @@ def _namespace(plan: NamespacePlan, throttling: Throttling, page: Page) -> Itera
     yield from map(bold, page.wrap(f"{plan.name}: {now.going:,} of {now.total:,} can go{_and_rise(now)} now{gain}"))
     for edit in plan.edits:
         yield from page.wrap(f"{edit.kind} {edit.name}: {', and '.join(edit.steps)}", "  edit    ")
+        if edit.manager:
+            yield from page.wrap(where_to_edit(edit.manager), "  where   ")
+    if plan.has_later_edits:
+        yield from page.wrap(
+            "an edit here frees nothing until you make a setting below. Then plan again.", "  later   "
+        )
+    for each in plan.shared_quotas:
+        yield from page.wrap(f"{each.cause}. {each.reason.remedy}.", "  quota   ")
     relief = plan.relief(throttling, after_edits=True) - plan.relief(throttling, after_edits=False)
     if relief.containers:
         yield from page.wrap(f"that relieves {count(relief.containers, 'throttled container')}", "  gain    ")

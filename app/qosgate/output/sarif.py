@@ -10,6 +10,7 @@ from urllib.parse import quote
 from qosgate.formats.text import printable
 from qosgate.manifests.results import CheckResult, location_of
 
+_MOST_RESULTS = 25_000
 _LEVELS = {"denied": "error", "changed": "warning", "warned": "warning", "kept": "note"}
 
 
@@ -27,6 +28,11 @@ def check_sarif(checked: CheckResult) -> dict[str, Any]:
     ]
     results += [_result("input/unjudged", "warning", each.message, each.file, each.line) for each in checked.unjudged]
     results += [_result("input/unread", "error", each.message, each.file, each.line) for each in checked.unread]
+    if len(results) > _MOST_RESULTS:
+        results.sort(key=lambda each: ("error", "warning", "note").index(each["level"]))
+        rest, results = results[_MOST_RESULTS - 1 :], results[: _MOST_RESULTS - 1]
+        message = f"{len(rest):,} more results are left out, since GitHub takes no more. Use a baseline, or -o json."
+        results.append(rest[0] | {"ruleId": "output/cut", "level": "warning", "message": {"text": message}})
     rules = [
         {"id": rule, "shortDescription": {"text": rule.replace("/", ": ")}}
         for rule in sorted({result["ruleId"] for result in results})

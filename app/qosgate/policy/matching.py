@@ -19,6 +19,7 @@ from qosgate.kube.namespace import NAME_LABEL
 from qosgate.kube.pod import Pod
 from qosgate.memo import Memo
 from qosgate.policy.schema import Exemption, LabelSelector, Match, Override, PolicyDocument, RuleName, Runtime
+from qosgate.policy.selectors import selects
 from qosgate.policy.settings import contradictions, with_overrides
 
 Matcher = TypeVar("Matcher", Override, Exemption)
@@ -185,15 +186,3 @@ def _matches_pod(match: Match, namespace: str, labels: Mapping[str, str], priori
 
 def _globs(globs: list[str] | None, text: str) -> bool:
     return globs is None or any(fnmatchcase(text, glob) for glob in globs)
-
-
-def selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:
-    if selector is None:
-        return True
-    if not selector.match_labels.items() <= labels.items():
-        return False
-    for each in selector.match_expressions:
-        is_there = labels.get(each.key) in each.values if each.values else each.key in labels
-        if is_there != (each.operator in ("In", "Exists")):
-            return False
-    return True

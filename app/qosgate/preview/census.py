@@ -13,7 +13,7 @@ from qosgate.engine.raises import raised_from, read_raises
 from qosgate.kube.blocks import blocks_of
 from qosgate.kube.controllers import REVISION, Controller
 from qosgate.kube.placement import Placement
-from qosgate.kube.pod import CPU, Pod, from_builtins
+from qosgate.kube.pod import Pod, from_builtins
 from qosgate.kube.priority import PriorityClass, fill_in_priority
 from qosgate.kube.qos import QosClass, qos_class
 from qosgate.kube.quantity import Quantity
@@ -41,12 +41,6 @@ class Running(NamedTuple):
     raised_from: frozenset[tuple[str | None, Quantity]] = frozenset()
     """The author's value of each limit that has been raised."""
     is_raised_in_place: bool = False
-
-    @property
-    def unlimited_requests(self) -> int:
-        """The CPU that its containers with no CPU limit request."""
-        values = dict(self.values)
-        return sum(values.get((name, "requests", CPU), 0) for name in self.names if (name, "limits", CPU) not in values)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """The edits that keep a LimitRange or ResourceQuota from holding CPU limits.
 
-They only loosen, so they are safe in any order and change no pod. A LimitRange's defaults stay: every pod that
+None refuses a pod that fits today, so they are safe in any order. A LimitRange's defaults stay: every pod that
 relies on one would lose its limit with no pin and no way back.
 """
 
@@ -30,18 +30,30 @@ def loosen_limit_range(manifest: Manifest, *, pod_minimum: bool) -> list[str]:
     return [f"remove {' and '.join(dict.fromkeys(dropped))}"] if dropped else []
 
 
-def loosen_quota(manifest: Manifest, unlimited_requests: int) -> list[str]:
-    """Requests are never above limits, so what fitted under the old figure fits under the new.
+def count_requests_instead(manifest: Manifest, uncharged: int) -> list[str]:
+    """Edits a quota so that every pod that fitted still fits, and its team can reserve no more than that takes.
 
-    But containers that run with no limit took nothing of the old, so their requests come on top.
+    A request is never above its limit, so the old figure will do for requests. What running pods request and were
+    not charged for, `uncharged`, comes on top. A lower figure for requests stays, since it was the one that counted.
     """
     hard = manifest.get("spec", {}).get("hard", {})
-    manifest.pop("status", None)
-    if (cores := hard.pop("limits.cpu", None)) is None:
+    if (written := hard.get("limits.cpu")) is None:
         return []
-    if hard.keys() & {"cpu", "requests.cpu"}:
-        return ["remove limits.cpu"]
-    if unlimited_requests:
-        cores = Quantity(parse_quantity(cores) + unlimited_requests).text
-    hard["requests.cpu"] = cores
-    return ["remove limits.cpu", f"count requests.cpu up to {cores} instead"]
+    keys = [key for key in ("requests.cpu", "cpu") if key in hard]
+    cores, because = written, ""
+    try:
+        if uncharged:
+            cores = Quantity(parse_quantity(written) + uncharged).text
+            because = (
+                f" (the {written} of limits.cpu, and {Quantity(uncharged)} that running pods request with no limit)"
+            )
+        too_high = [key for key in keys if parse_quantity(hard[key]) > parse_quantity(cores)]
+    except ValueError:
+        return []  # A variable, whose value is not known.
+    manifest.pop("status", None)
+    del hard["limits.cpu"]
+    steps = [f"lower {key} from {hard[key]} to {cores}{because}" for key in too_high]
+    if not keys:
+        steps = [f"count requests.cpu up to {cores} instead{because}"]
+    hard.update(dict.fromkeys(too_high if keys else ["requests.cpu"], cores))
+    return ["remove limits.cpu", *steps]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,11 +16,13 @@ from qosgate.engine.facts import Fact, Facts
 from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
 from qosgate.kube.limitrange import LimitRange
+from qosgate.kube.managers import Manager
 from qosgate.kube.pod import Pod, from_builtins, to_builtins
+from qosgate.kube.qos import classes_by_version
 from qosgate.kube.quota import Quota, telling_quotas
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import GROUP_KIND_PATTERN
-from qosgate.preview.constraint_edits import Manifest, loosen_limit_range, loosen_quota
+from qosgate.preview.constraint_edits import Manifest, count_requests_instead, loosen_limit_range
 from qosgate.preview.relief import Relief, Throttling, relief_of
 from qosgate.preview.scan import ClusterScan, LimitCount, ScannedWorkload, count_limits
 
@@ -38,17 +40,20 @@ class Setting(NamedTuple):
         return f"add {self.value} to {key}" if self.is_list else f"set {key} to {json.dumps(self.value)}"
 
 
-class ObjectEdit(NamedTuple):
+@dataclass
+class ObjectEdit:
     kind: str
     namespace: str
     name: str
     steps: list[str]
     pod_minimum: bool
-    unlimited_requests: int
+    uncharged: int
+    manager: Manager | None = None
+    """What keeps the object, and would take back an edit that is made in the cluster."""
 
     def apply(self, manifest: Manifest) -> list[str]:
         if self.kind == "ResourceQuota":
-            return loosen_quota(manifest, self.unlimited_requests)
+            return count_requests_instead(manifest, self.uncharged)
         return loosen_limit_range(manifest, pod_minimum=self.pod_minimum)
 
     def __str__(self) -> str:
@@ -71,6 +76,23 @@ class NamespacePlan:
     """By workload: how another admission policy stands in the way."""
     raise_rule: dict[str, Any] | None = None
     """The settings of `cpuLimit` under which a dry run has admitted all those workloads, raised."""
+    has_later_edits: bool = False
+    """Whether `settings` count on edits that free nothing without them, and so are not offered yet."""
+
+    @property
+    def gainers(self) -> list[ScannedWorkload]:
+        """The workloads whose limits fare better for the edits."""
+        return [
+            row
+            for row, decision in self.outcomes
+            if decision.limit_fates() != row.preview.decision.limit_fates() and not self._is_held(row)
+        ]
+
+    @property
+    def shared_quotas(self) -> list[Finding]:
+        """One about each cluster-wide quota that holds limits here. Those are not one namespace's to edit."""
+        found = [each for _, decision in self.outcomes for each in _kept(decision)]
+        return list({each.cause: each for each in found if each.reason is Reason.CLUSTER_QUOTA}.values())
 
     @property
     def now(self) -> LimitCount:
@@ -189,35 +211,51 @@ class _Planner:
         if not reasons & {Reason.QUOTA, *_BY_LIMIT_RANGE}:
             return unedited
         # A LimitRange that only bounds a raise is doing what the policy wants of it.
-        with_ranges = not reasons.isdisjoint(_BY_LIMIT_RANGE)
-        plan = self._edited(name, rows, with_ranges=with_ranges, pod_minimum=False)
+        with_ranges, pod_minimum = not reasons.isdisjoint(_BY_LIMIT_RANGE), False
+        quotas = self._scan.snapshot.objects(Quota, name)
+        plan = self._edited(name, rows, quotas, with_ranges=with_ranges, pod_minimum=False)
         if any(Reason.LIMIT_RANGE_TOTAL in _holding(decision) for _, decision in plan.outcomes):
-            plan = self._edited(name, rows, with_ranges=True, pod_minimum=True)
+            with_ranges = pod_minimum = True
+            plan = self._edited(name, rows, quotas, with_ranges=True, pod_minimum=True)
         # Nothing is loosened for no gain.
-        keeps_fewer = plan.then.stay - plan.settings.total() < unedited.then.stay - unedited.settings.total()
-        return plan if keeps_fewer or plan.then.going > unedited.then.going else unedited
+        if not (gainers := plan.gainers):
+            if plan.settings.total() > unedited.settings.total():
+                unedited.settings, unedited.relief_by_settings = plan.settings, plan.relief_by_settings
+                unedited.has_later_edits = True
+            return unedited
+        holding = [each for each in quotas if any(_covers(each, row) for row in gainers)]
+        if len(holding) < len(quotas):
+            plan = self._edited(name, rows, holding, with_ranges=with_ranges, pod_minimum=pod_minimum)
+        if len({each.kind for each in plan.edits}) > 1:
+            fewer = self._edited(name, rows, holding, with_ranges=False, pod_minimum=False)
+            return fewer if fewer.then == plan.then else plan
+        return plan
 
     def _unedited(self, name: str, rows: list[ScannedWorkload]) -> NamespacePlan:
         outcomes = [(row, row.preview.decision) for row in rows]
         return self._with_settings(NamespacePlan(name, self._scan.snapshot.facts(name), [], outcomes))
 
-    def _edited(self, name: str, rows: list[ScannedWorkload], *, with_ranges: bool, pod_minimum: bool) -> NamespacePlan:
-        scan, edits = self._scan, []
-        unlimited_requests = sum(
-            pods * each.unlimited_requests for row in rows for each, pods in row.live.running.items()
-        )
+    def _edited(
+        self, name: str, rows: list[ScannedWorkload], chosen: Collection[Quota], *, with_ranges: bool, pod_minimum: bool
+    ) -> NamespacePlan:
+        scan, edits, names = self._scan, [], {each.metadata.name for each in chosen}
 
-        def loosened(kind: str, each: Any) -> Any:
+        def edited(kind: str, each: Any, uncharged: int = 0) -> Any:
             manifest = to_builtins(each)
-            edit = ObjectEdit(kind, name, each.metadata.name, [], pod_minimum, unlimited_requests)
-            if steps := edit.apply(manifest):
-                edits.append(edit._replace(steps=steps))
+            edit = ObjectEdit(kind, name, each.metadata.name, [], pod_minimum, uncharged)
+            edit.steps = edit.apply(manifest)
+            if edit.steps:
+                edits.append(edit)
             return from_builtins(manifest, type(each))
 
         limit_ranges = [
-            loosened("LimitRange", each) if with_ranges else each for each in scan.snapshot.objects(LimitRange, name)
+            edited("LimitRange", each) if with_ranges else each for each in scan.snapshot.objects(LimitRange, name)
         ]
-        quotas = [loosened("ResourceQuota", each) for each in scan.snapshot.objects(Quota, name)]
+        quotas = [
+            edited("ResourceQuota", each, scan.uncharged.under(each)) if each.metadata.name in names else each
+            for each in scan.snapshot.objects(Quota, name)
+        ]
+        quotas += scan.snapshot.shared_quotas(name)
         facts = replace(scan.snapshot.facts(name), limit_ranges=Fact(limit_ranges), quotas=Fact(telling_quotas(quotas)))
         outcomes = [
             (row, evaluate(row.preview.workload.pod, scan.policy, facts, scan.now))
@@ -244,6 +282,11 @@ class _Planner:
             changes = [{each.rule: {each.key: [each.value] if each.is_list else each.value}} for each in settings]
             self._variants[settings] = self._scan.policy.with_rules(changes)
         return self._variants[settings]
+
+
+def _covers(quota: Quota, row: ScannedWorkload) -> bool:
+    spec = row.preview.workload.pod.spec
+    return any(quota.covers(spec, qos) for qos in classes_by_version(row.preview.decision.before))
 
 
 def _kept(decision: Decision) -> Iterator[Finding]:

@@ -16,6 +16,7 @@ from qosgate.kube.pod import CPU, PodSpec
 from qosgate.policy.matching import Policy
 from qosgate.policy.schema import Mode
 from qosgate.preview.census import LiveWorkload, Running
+from qosgate.preview.uncharged import UnchargedRequests
 from qosgate.preview.workload import Preview, preview
 
 _RECENT_SECONDS = 86_400
@@ -132,6 +133,7 @@ class ClusterScan:
     cluster_options: list[str] = field(default_factory=list)
     """With these, a printed command reaches the same cluster."""
     policy_options: list[str] = field(default_factory=list)
+    uncharged: UnchargedRequests = field(default_factory=UnchargedRequests)
 
     def judge(self, workloads: Iterable[LiveWorkload]) -> None:
         for live in (part for each in workloads for part in self._parts(each)):

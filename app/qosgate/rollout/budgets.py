@@ -12,8 +12,8 @@ import msgspec
 
 from qosgate.formats.text import plural, quoted
 from qosgate.kube.pod import ApiStruct, Identity
-from qosgate.policy.matching import selects
 from qosgate.policy.schema import LabelSelector
+from qosgate.policy.selectors import selects
 from qosgate.rollout.observed import Budget, Observed, SeenWorkload
 from qosgate.rollout.strategies import scaled
 

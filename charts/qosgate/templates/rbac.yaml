@@ -21,6 +21,9 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list, watch]
+  - apiGroups: [quota.openshift.io]
+    resources: [clusterresourcequotas]
+    verbs: [list, watch]
   {{- if include "qosgate.isOn" .Values.probeNodes }}
   - apiGroups: [""]
     resources: [nodes]

@@ -1,5 +1,6 @@
 """Writes rewrites into the texts of the files that they concern."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -10,9 +11,11 @@ from qosgate.manifests.inventory import Tree
 from qosgate.manifests.kustomize.edit_search import EditSearch
 from qosgate.manifests.read.documents import Part
 from qosgate.manifests.read.items import FILES, Inventory, Item
-from qosgate.manifests.read.sources import Source, real_path
+from qosgate.manifests.read.sources import STDIN, Source, real_path
 from qosgate.patching.documents import Edit, value_at
 
+_HEADER = re.compile(r"(?:[ \t]*+(?:---[ \t]*+)?+(?:#.*+)?+\r?\n)*+")
+_SAYS_NOT_TO_EDIT = re.compile(r"(?i)\b(do not|don't|never)( manually)? (edit|modify)\b|@generated")
 _SHARED = "A YAML anchor shares this part with others that must not change. Write it out in each place."
 _UNSURE = "The edit cannot be made in this YAML without changing something else. Make it by hand."
 
@@ -30,6 +33,8 @@ def apply_rewrites(tree: Tree, inventory: Inventory, rewrites: Mapping[Item, Rew
     def why_not(source: Source) -> str | None:
         if real_path(source.name) not in tree.named:
             return f"The edit belongs in {source.name}, which is not among the inputs. Name it too."
+        if source.name != STDIN and _SAYS_NOT_TO_EDIT.search(_HEADER.match(source.text)[0]):  # type: ignore[index]
+            return f"{source.name} says that it is not to be edited. Leave it to the webhook, or change what makes it."
         return why_unwritable(source.name, tree.selection.paths)
 
     fixed, by_part = Fixed(), dict[Part, list[Item]]()

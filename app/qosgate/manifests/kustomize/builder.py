@@ -3,8 +3,9 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,6 +13,8 @@ from typing import NamedTuple, Self
 from qosgate.manifests.kustomize.layout import Kustomization, Layout
 from qosgate.manifests.read.programs import ProgramError, output_of
 from qosgate.manifests.read.sources import Source, real_path
+
+Progress = Callable[[str], AbstractContextManager[Callable[[int, int | None], None]]]
 
 
 class BuildOptions(NamedTuple):
@@ -21,8 +24,8 @@ class BuildOptions(NamedTuple):
 
 
 class Builder:
-    def __init__(self, options: BuildOptions) -> None:
-        self.options = options
+    def __init__(self, options: BuildOptions, progress: Progress) -> None:
+        self.options, self._progress = options, progress
         self._folder = tempfile.TemporaryDirectory(prefix="qosgate-")
         self._root = real_path(self._folder.name)
         self._copied: dict[str, bytes | None] = {}
@@ -54,12 +57,21 @@ class Builder:
         missing = [each for each, key in keys.items() if key not in self._outputs]
         for each in missing:
             self._copy(each, contents)
-        pool = ThreadPoolExecutor(os.cpu_count())
+        if missing:
+            self._outputs |= zip(map(keys.__getitem__, missing), self._run_all(missing), strict=True)
+        return {each: self._outputs[key] for each, key in keys.items()}
+
+    def _run_all(self, wanted: list[Kustomization]) -> list[str | ProgramError]:
+        """The count runs on, since nobody knows how many rounds `fix` will take."""
+        pool, outputs, earlier = ThreadPoolExecutor(os.cpu_count()), [], len(self._outputs)
         try:
-            self._outputs |= zip(map(keys.__getitem__, missing), pool.map(self._run, missing), strict=True)
+            with self._progress("Kustomize builds") as progress:
+                for output in pool.map(self._run, wanted):
+                    outputs.append(output)
+                    progress(earlier + len(outputs), earlier + len(wanted))
         finally:
             pool.shutdown(cancel_futures=True)
-        return {each: self._outputs[key] for each, key in keys.items()}
+        return outputs
 
     def _run(self, kustomization: Kustomization) -> str | ProgramError:
         # As Flux builds. The copy holds nothing but what the kustomizations name.

@@ -49,9 +49,8 @@ class EditSearch:
         self._by_place: dict[Place | None, list[Item]] = {}
         for each in items:
             self._by_place.setdefault(each.place, []).append(each)
-        self._by_folder = {
-            each.folder: each for each in layout.concerned if each.folder in {one.unit.folder for one in items}
-        }
+        folders = {each.unit.folder for each in items}
+        self._by_folder = {each.folder: each for each in layout.concerned if each.folder in folders}
         self._parsed = Memo[str, _Objects](
             lambda text: {identity_of(each): each for each in objects_built(text)}, 1 << 25
         )

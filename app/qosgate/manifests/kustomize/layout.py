@@ -50,6 +50,20 @@ class Kustomization:
     needs: str | None = None
     """A flag without which it does not build."""
     has_absolute_path: bool = False
+    namespace: str = ""
+
+    def placements(self) -> list[tuple["Kustomization", str]]:
+        """Its family, each with every namespace that a build would move its objects to. The outermost one wins."""
+        found: dict[tuple[Kustomization, str], None] = {}
+
+        def visit(each: Kustomization, outer: str) -> None:
+            if (key := (each, outer or each.namespace)) not in found:
+                found[key] = None
+                for child in each.children:
+                    visit(child, key[1])
+
+        visit(self, "")
+        return list(reversed(found))
 
     @cached_property
     def family(self) -> list["Kustomization"]:
@@ -120,6 +134,7 @@ class Layout:
                     self._refer(found, word, "resource")
         elif isinstance(value, dict) and part is not None:
             found.is_component = value.get("kind") == "Component"
+            found.namespace = str(value.get("namespace") or "")
             self._read_keys(found, part, value)
 
     def _read_keys(self, found: Kustomization, part: Part, value: dict[str, Any]) -> None:

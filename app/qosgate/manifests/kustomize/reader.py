@@ -11,13 +11,11 @@ from qosgate.kube.workloads import Workload
 from qosgate.manifests.kustomize.builder import Builder
 from qosgate.manifests.kustomize.layout import Kustomization, Layout
 from qosgate.manifests.kustomize.marks import Site, Tracer, without_marks
+from qosgate.manifests.read import causes
 from qosgate.manifests.read.deployers import note_deployer
 from qosgate.manifests.read.documents import documents_in, parse
 from qosgate.manifests.read.files import (
     ENCRYPTED,
-    NO_POD,
-    SIDECAR,
-    VARIABLES,
     has_variable,
     name_limits_in,
     note_unread,
@@ -26,7 +24,9 @@ from qosgate.manifests.read.files import (
 from qosgate.manifests.read.items import Doubt, Inventory, Item, Unit
 from qosgate.manifests.read.limits import Limit, limits_in, sidecar_limits
 from qosgate.manifests.read.objects import identity_of, is_partial, objects_in, read_object, title_of
+from qosgate.manifests.read.other_policies import note_other_policy
 from qosgate.manifests.read.programs import ProgramError
+from qosgate.manifests.read.releases import cause_in, is_release, unjudged_release
 from qosgate.manifests.read.sources import Location, Source, Unread, real_path
 from qosgate.patching.documents import found_at, resource_paths
 
@@ -37,18 +37,17 @@ _SAFE_CAUSES = re.compile(
     r"|(?:replace|remove|add) operation does not apply|testing value \S+ failed|yaml: line \d+|in File: \S+"
     r"|missing (?:metadata\.name|kind)|unable to parse SM or JSON patch|external plugins disabled|cycle detected"
 )
-_INCOMPLETE = "what is built is no whole workload, as a container has no image."
 
 
 def read_kustomizations(
     inventory: Inventory, layout: Layout, builder: Builder, default_namespace: str, *, with_bases: bool
 ) -> None:
     buildable = [each for each in layout.concerned if not each.is_component]
-    named = [each for each in buildable if real_path(each.file) in layout.named]
+    named = {each for each in buildable if real_path(each.file) in layout.named}
     below_named = {member for each in named for member in each.family if member is not each}
     judged = [each for each in buildable if each not in layout.bases or (each in named and each not in below_named)]
     reader = _BuildReader(inventory, layout, builder, default_namespace)
-    unbuilt = reader.read(buildable if with_bases else judged, judged)
+    unbuilt = reader.read(buildable if with_bases else judged, set(judged))
     if reader.not_tried:
         number = f"{len(reader.not_tried):,} of {len(judged):,}"
         inventory.notes.append(f"The files of {number} overlays are judged unbuilt, since {reader.not_tried[0]}")
@@ -60,7 +59,7 @@ def read_kustomizations(
     for each in layout.concerned:
         for path, role in each.references:
             if role == "data" and real_path(path) in layout.named:
-                name_limits_in(inventory, layout.read(path), NO_POD)
+                name_limits_in(inventory, layout.read(path), causes.NO_POD)
         if each not in in_use:
             reader.hold(each, f"no overlay builds {each.name}. Make the change by hand.", built)
 
@@ -74,10 +73,10 @@ class _BuildReader:
         self._inventory, self._layout, self._builder = inventory, layout, builder
         self._namespace = default_namespace
         self._tracer = Tracer(layout)
-        self._held: set[tuple[str, str]] = set()
+        self._held: set[tuple[str, str, str]] = set()
         self.not_tried: list[str] = []
 
-    def read(self, wanted: list[Kustomization], judged: list[Kustomization]) -> dict[Kustomization, str]:
+    def read(self, wanted: list[Kustomization], judged: set[Kustomization]) -> dict[Kustomization, str]:
         """Gives those that could not be built, and why."""
         unbuilt = {each: why for each in wanted if (why := self._why_not_built(each, each in judged))}
         wanted = [each for each in wanted if each not in unbuilt]
@@ -98,17 +97,21 @@ class _BuildReader:
         """With no build to go by, its files are judged as they are written, and none is edited."""
         sentence = f"It cannot be verified, since {why}"
         self._inventory.doubts += [Doubt(sentence, file) for file in kustomization.files]
-        for each in kustomization.family:
+        for each, namespace in kustomization.placements():
             if each in built:
                 continue
+            if each.needs == "--enable-helm" and real_path(each.file) in self._layout.named:
+                location = Location(self._layout.shown(each.file), 1)
+                self._inventory.unjudged.append(unjudged_release(location, "The release in helmCharts"))
             for path, role in [(each.file, "other"), *each.references]:
-                if (real := real_path(path)) not in self._layout.named or (real, role) in self._held or role == "data":
+                key = real_path(path), role, namespace
+                if key[0] not in self._layout.named or key in self._held or role == "data":
                     continue
-                self._held.add((real, role))
+                self._held.add(key)
                 if role == "resource":
-                    read_file(self._inventory, self._layout.read(path), self._namespace, sentence)
+                    read_file(self._inventory, self._layout.read(path), self._namespace, sentence, namespace)
                 else:
-                    name_limits_in(self._inventory, self._layout.read(path), f"it is in no build, since {why}")
+                    name_limits_in(self._inventory, self._layout.read(path), causes.in_no_build(why))
 
     def _why_not_built(self, kustomization: Kustomization, is_judged: bool) -> str | None:
         if unread := next(filter(None, (each.unread for each in kustomization.family)), None):
@@ -147,12 +150,12 @@ class _BuildReader:
             for path in resource_paths(manifest)
             if (site := tracer.site_of(manifest, path))
         }
-        why = NO_POD
+        cause = cause_in(manifest)
         try:
             reading = read_object(without_marks(manifest), self._namespace)
         except YamlError as error:
             if has_variable(error, manifest):
-                why = VARIABLES
+                cause = causes.VARIABLES
             elif is_shown and not (origin.place and origin.place.part.source in tracer.encrypted):
                 problem = f"As {kustomization.name} builds it: {error.problem}"
                 note_unread(inventory, Unread(*origin.location, problem), str(manifest), self._namespace)
@@ -160,13 +163,17 @@ class _BuildReader:
         workload = reading.value if reading and isinstance(reading.value, Workload) else None
         if reading is None or (workload and is_partial(workload.kind, workload.pod)):
             note_deployer(inventory, manifest, origin.location)
+            note_other_policy(inventory, manifest)
             # A generator's files are read where they are.
             is_generated = origin.place is None and manifest.get("kind") in ("ConfigMap", "Secret")
             if is_generated or not is_shown:
                 return
-            for each in limits_in(manifest):
+            limits, title = list(limits_in(manifest)), title_of(manifest)
+            for each in limits:
                 location = (sites.get(each.path) or _site_in(origin, each)).location
-                inventory.unjudged.append(each.unjudged(location, title_of(manifest), _INCOMPLETE if workload else why))
+                inventory.unjudged.append(each.unjudged(location, title, causes.INCOMPLETE if workload else cause))
+            if not limits and is_release(manifest):
+                inventory.unjudged.append(unjudged_release(origin.location, title))
             return
         unit = Unit("base" if kustomization in layout.bases else "overlay", kustomization.folder)
         item = Item(reading.value, identity_of(manifest), unit, origin.location, reading.template_path, origin.place)
@@ -177,10 +184,12 @@ class _BuildReader:
             item.left = ENCRYPTED
         if is_shown:
             for each in sidecar_limits(manifest, reading.template_path):
-                inventory.unjudged.append(each.unjudged(_site_in(origin, each).location, title_of(manifest), SIDECAR))
+                inventory.unjudged.append(
+                    each.unjudged(_site_in(origin, each).location, title_of(manifest), causes.SIDECAR)
+                )
         if workload:
             _add_sites(item, workload, kustomization.name, sites)
-        inventory.items.append(item)
+        inventory.add(item, reading.pod_spec)
 
 
 def _cause(error: ProgramError) -> str:

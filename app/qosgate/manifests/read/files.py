@@ -6,28 +6,28 @@ from typing import Any
 
 from qosgate.formats.yaml import YamlError, YamlMapping
 from qosgate.kube.workloads import Workload
+from qosgate.manifests.read import causes
+from qosgate.manifests.read.causes import Cause
 from qosgate.manifests.read.deployers import note_deployer
 from qosgate.manifests.read.documents import Place, documents_in
 from qosgate.manifests.read.items import FILES, Inventory, Item, doubt_about
-from qosgate.manifests.read.limits import limits_in, sidecar_limits
+from qosgate.manifests.read.limits import limits_in, may_have_limit, sidecar_limits
 from qosgate.manifests.read.objects import identity_of, is_partial, objects_in, read_object, title_of
+from qosgate.manifests.read.other_policies import note_other_policy
+from qosgate.manifests.read.releases import cause_in, is_release, unjudged_release
 from qosgate.manifests.read.sources import STDIN, Location, Source, Unread, real_path
 from qosgate.patching.documents import found_at
 
-NO_POD = "qosgate cannot tell what pods come of it. Run `qosgate scan` to judge those."
 ENCRYPTED = "Its file is encrypted with SOPS, whose checksum covers every value. Edit it with sops."
 
-VARIABLES = "its variables are not filled in. Check it once they are."
-SIDECAR = "it is a sidecar's, which is not in the file. Run `qosgate scan` to judge that."
-
 _PARTLY_UNREAD = "Another part of its file could not be read. Correct that first."
-_PARTIAL = "it seems to be part of a patch, as a container has no image. Check the whole that it belongs to."
-_PARAMETERS = "the Template's parameters are not filled in. Check the output of `oc process`."
 _PEEKED_BYTES = 1 << 20
 
 
-def read_file(inventory: Inventory, source: Source | Unread, default_namespace: str, left: str | None = None) -> None:
-    """`left` is why its objects are not to be edited."""
+def read_file(
+    inventory: Inventory, source: Source | Unread, default_namespace: str, left: str | None = None, namespace: str = ""
+) -> None:
+    """`left` is why its objects are not to be edited. `namespace` is one that a kustomization moves them to."""
     if isinstance(source, Unread):
         note_unread(inventory, source, _peek(source.file), default_namespace)
         return
@@ -40,9 +40,11 @@ def read_file(inventory: Inventory, source: Source | Unread, default_namespace: 
         left = ENCRYPTED if is_encrypted(document) else left
         objects = list(objects_in(document))
         if not any("kind" in each or "metadata" in each for _, each in objects):
-            name_limits(inventory, Place(part, ()), document, NO_POD)
+            _name_foreign_limits(inventory, Place(part, ()), document)
             continue
         for path, manifest in objects:
+            if namespace and isinstance(manifest.get("metadata"), dict):
+                manifest["metadata"]["namespace"] = namespace
             _read_object(inventory, Place(part, path), manifest, default_namespace)
     if len(inventory.unread) > first_unread:
         left = _PARTLY_UNREAD
@@ -70,15 +72,24 @@ def is_encrypted(document: Any) -> bool:
     return found_at(document, ("sops", "mac")) is not None
 
 
-def name_limits_in(inventory: Inventory, source: Source | Unread, why: str) -> None:
+def name_limits_in(inventory: Inventory, source: Source | Unread, cause: Cause) -> None:
     for part, value in documents_in(source):
-        name_limits(inventory, Place(part, ()), value, why)
+        name_limits(inventory, Place(part, ()), value, cause)
 
 
-def name_limits(inventory: Inventory, place: Place, value: Any, why: str) -> None:
-    if "limit" in place.part.text.lower():
+def name_limits(inventory: Inventory, place: Place, value: Any, cause: Cause) -> None:
+    if may_have_limit(place.part.text):
         owner = title_of(value)
-        inventory.unjudged += [each.unjudged(each.location(*place), owner, why) for each in limits_in(value)]
+        inventory.unjudged += [each.unjudged(each.location(*place), owner, cause) for each in limits_in(value)]
+
+
+def _name_foreign_limits(inventory: Inventory, place: Place, value: Any) -> None:
+    """In what makes no pod of its own."""
+    named = len(inventory.unjudged)
+    name_limits(inventory, place, value, cause_in(value))
+    if len(inventory.unjudged) == named and is_release(value):
+        location = Location(place.part.source.name, value.line)
+        inventory.unjudged.append(unjudged_release(location, title_of(value) or "The helmfile"))
 
 
 def _read_object(inventory: Inventory, place: Place, manifest: YamlMapping, default_namespace: str) -> None:
@@ -87,25 +98,26 @@ def _read_object(inventory: Inventory, place: Place, manifest: YamlMapping, defa
         reading = read_object(manifest, default_namespace)
     except YamlError as error:
         if "objects" in place.path or is_encrypted(manifest):
-            name_limits(inventory, place, manifest, _PARAMETERS if "objects" in place.path else "it is encrypted.")
+            name_limits(inventory, place, manifest, causes.PARAMETERS if "objects" in place.path else causes.SECRET)
         elif has_variable(error, manifest):
-            name_limits(inventory, place, manifest, VARIABLES)
+            name_limits(inventory, place, manifest, causes.VARIABLES)
         else:
             note_unread(inventory, Unread(location.file, error.line, error.problem), place.part.text, default_namespace)
         return
     if reading is None:
-        name_limits(inventory, place, manifest, NO_POD)
+        _name_foreign_limits(inventory, place, manifest)
+        note_other_policy(inventory, manifest)
         note_deployer(inventory, manifest, location)
         return
     value = reading.value
     if isinstance(value, Workload):
         if location.file != STDIN and is_partial(value.kind, value.pod):
-            name_limits(inventory, place, manifest, _PARTIAL)
+            name_limits(inventory, place, manifest, causes.PARTIAL)
             return
         value = replace(value, file=location.file, line=location.line)
     for each in sidecar_limits(manifest, reading.template_path):
-        inventory.unjudged.append(each.unjudged(each.location(*place), title_of(manifest), SIDECAR))
-    inventory.items.append(Item(value, identity_of(manifest), FILES, location, reading.template_path, place))
+        inventory.unjudged.append(each.unjudged(each.location(*place), title_of(manifest), causes.SIDECAR))
+    inventory.add(Item(value, identity_of(manifest), FILES, location, reading.template_path, place), reading.pod_spec)
 
 
 def _peek(name: str) -> str | None:

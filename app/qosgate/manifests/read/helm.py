@@ -14,19 +14,22 @@ from qosgate.kube.blocks import blocks_of
 from qosgate.kube.pod import CPU
 from qosgate.kube.quantity import parse_quantity
 from qosgate.kube.workloads import Workload
+from qosgate.manifests.read import causes
 from qosgate.manifests.read.documents import documents_in
-from qosgate.manifests.read.files import NO_POD, SIDECAR, name_limits_in
+from qosgate.manifests.read.files import name_limits_in
 from qosgate.manifests.read.items import Inventory, Item, Unit, doubt_about
 from qosgate.manifests.read.limits import Limit, limits_in, limits_in_template, sidecar_limits
 from qosgate.manifests.read.objects import identity_of, objects_in, read_object, title_of
+from qosgate.manifests.read.other_policies import note_other_policy
 from qosgate.manifests.read.programs import ProgramError, output_of
+from qosgate.manifests.read.releases import cause_in, is_release, unjudged_release
 from qosgate.manifests.read.sources import Location, Reader, Source, real_path
 
 _TEMPLATE = re.compile(r"^# Source: [^/\n]*/(.*)$", re.MULTILINE)
-_LEFT = "It is rendered by Helm. Change the chart's values, or leave it to the webhook."
-_OTHER_VALUES = "the chart was not rendered with these values. Pass them with --values."
-_UNUSED = "no workload that the chart renders has it, so it is switched off or is some operator's."
-_UNRENDERED = "its chart was not rendered."
+_LEFT = (
+    "It is rendered by Helm, and values cannot carry the pin. Leave it to the webhook, or run fix as a post-renderer."
+)
+_SKIP_SCHEMA = "--skip-schema-validation"
 
 
 def chart_of(file: str) -> str | None:
@@ -56,13 +59,17 @@ def read_chart(
         rendered = _render(chart, values, namespace)
     except ProgramError as error:
         inventory.notes.append(f"The chart {chart} is not judged, since Helm could not render it: {error}.")
+        named = len(inventory.unjudged)
         for file in (*others, *values):
-            name_limits_in(inventory, reader.read(file), _UNRENDERED)
+            name_limits_in(inventory, reader.read(file), causes.UNRENDERED)
         for template in filter(Path.is_file, sorted(Path(chart).glob("**/templates/**/*"))):
             text = source.text if isinstance(source := reader.read(str(template)), Source) else ""
             inventory.doubts += filter(None, [doubt_about(str(template), real_path(chart), text, namespace)])
             for each, line in limits_in_template(text):
-                inventory.unjudged.append(each.unjudged(Location(str(template), line), "", _UNRENDERED))
+                inventory.unjudged.append(each.unjudged(Location(str(template), line), "", causes.UNRENDERED))
+        if len(inventory.unjudged) == named:
+            location = Location(os.path.normpath(os.path.join(chart, "Chart.yaml")), 1)
+            inventory.unjudged.append(unjudged_release(location, "The release"))
         return
     limits, first = _limits_in_values(reader, used), len(inventory.items)
     by_amount = Counter(_amount(each) for each, _ in limits)
@@ -75,11 +82,11 @@ def read_chart(
         if _amount(each) not in seen and (
             location.file not in values or real_path(location.file) in map(real_path, files)
         ):
-            inventory.unjudged.append(each.unjudged(location, "", _UNUSED))
+            inventory.unjudged.append(each.unjudged(location, "", causes.UNUSED_VALUE))
     for file in others:
         is_subcharts_own = _inside(file, chart)[0] == "charts" and os.path.basename(file) == "values.yaml"
         if real_path(file) not in own and not is_subcharts_own:
-            name_limits_in(inventory, reader.read(file), _OTHER_VALUES)
+            name_limits_in(inventory, reader.read(file), causes.OTHER_VALUES)
 
 
 def _inside(file: str, chart: str) -> tuple[str, ...]:
@@ -92,8 +99,13 @@ def _render(chart: str, values: Sequence[str], namespace: str) -> str:
     release = re.sub(r"[^a-z0-9]+", "-", os.path.basename(os.path.abspath(chart)).lower())[:40].strip("-") or "release"
     options = [f"--namespace={namespace}", "--skip-tests", *(f"--values={os.path.abspath(each)}" for each in values)]
     # A schema can refer to others on the web.
-    options += ["--skip-schema-validation"] if any(Path(chart).rglob("values.schema.json")) else []
-    return output_of([helm, "template", release, os.path.abspath(chart), *options])
+    options += [_SKIP_SCHEMA] if any(Path(chart).rglob("values.schema.json")) else []
+    try:
+        return output_of([helm, "template", release, os.path.abspath(chart), *options])
+    except ProgramError as error:
+        if f"unknown flag: {_SKIP_SCHEMA}" in str(error):
+            raise ProgramError("a chart with a values.schema.json takes Helm 3.16 or later") from None
+        raise
 
 
 def _limits_in_values(reader: Reader, files: Sequence[str]) -> list[tuple[Limit, Location]]:
@@ -122,12 +134,15 @@ def _read_rendered(inventory: Inventory, text: str, chart: str, lines: dict[int,
                 inventory.notes.append(f"What {location.file} renders is not judged. {error.problem}")
                 reading = None
             if reading is None:
-                inventory.unjudged += [
-                    each.unjudged(location, title_of(manifest), NO_POD) for each in limits_in(manifest)
-                ]
+                title = title_of(manifest)
+                found = [each.unjudged(location, title, cause_in(manifest)) for each in limits_in(manifest)]
+                if not found and is_release(manifest):
+                    found = [unjudged_release(location, title)]
+                inventory.unjudged += found
+                note_other_policy(inventory, manifest)
                 continue
             for limit in sidecar_limits(manifest, reading.template_path):
-                inventory.unjudged.append(limit.unjudged(location, title_of(manifest), SIDECAR))
+                inventory.unjudged.append(limit.unjudged(location, title_of(manifest), causes.SIDECAR))
             value = reading.value
             if isinstance(value, Workload):
                 limits = {block.name: block.limits.get(CPU) for block in blocks_of(value.pod.spec)}

@@ -1,9 +1,12 @@
 """What a set of files deploys, and what could not be made out."""
 
+import os
 import re
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from qosgate.engine.cluster_quotas import ClusterQuota
+from qosgate.engine.demands import Manifest
 from qosgate.engine.facts import Constraint
 from qosgate.kube.priority import PriorityClass
 from qosgate.kube.workloads import Workload
@@ -14,6 +17,9 @@ from qosgate.manifests.read.sources import Location, Unread
 from qosgate.patching.documents import JsonPath
 
 _CONSTRAINT_KIND = re.compile(r"\b(LimitRange|ResourceQuota|HorizontalPodAutoscaler)\b")
+_CLUSTER_WIDE_KIND = re.compile(
+    r"\b(ClusterResourceQuota|ClusterPolicy|Validating(Admission)?Policy)\b|gatekeeper\.sh/"
+)
 _NAMESPACE = re.compile(r"""\bnamespace["']?\s*:\s*["']?([a-z0-9-]+|\S)""")
 
 
@@ -56,6 +62,8 @@ class Item:
     """The last of them to give it a CPU limit."""
     indexes: dict[tuple[KustomizePatch, str], int] | None = None
     """The index by which a JSON Patch addresses the container with some name."""
+    pod_spec: Any = None
+    """With every field, where the inventory keeps that."""
 
     @property
     def namespace(self) -> str:
@@ -91,6 +99,14 @@ class Inventory:
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     destinations: list[Destination] = field(default_factory=list)
+    other_policies: list[Manifest] = field(default_factory=list)
+    cluster_quotas: list[ClusterQuota] = field(default_factory=list)
+    keeps_pod_specs: bool = False
+    """For dry runs. They would double what a large input takes."""
+
+    def add(self, item: Item, pod_spec: Any) -> None:
+        item.pod_spec = pod_spec if self.keeps_pod_specs else None
+        self.items.append(item)
 
     @property
     def workloads(self) -> list[tuple[Workload, Item]]:
@@ -102,6 +118,8 @@ def doubt_about(file: str, folder: str, text: str | None, default_namespace: str
     why = f"{file} could not be read, and may hold a quota, LimitRange or autoscaler for it. Correct that file first."
     if text is None:
         return Doubt(why, folder)
+    if _CLUSTER_WIDE_KIND.search(text) and "cpu" in text:
+        return Doubt(f"{file} could not be read, and may demand CPU limits. Correct that file first.", os.sep)
     if not (kinds := set(_CONSTRAINT_KIND.findall(text))):
         return None
     named = frozenset(each if each[0].isalnum() else default_namespace for each in _NAMESPACE.findall(text))

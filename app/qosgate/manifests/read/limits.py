@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from qosgate.formats.spans import spans_of
 from qosgate.kube.pod import LAST_APPLIED_ANNOTATION
+from qosgate.manifests.read.causes import Cause, Kind
 from qosgate.manifests.read.documents import Part, as_yaml, documents_in
 from qosgate.manifests.read.sources import Location, Source
 from qosgate.patching.documents import JsonPath, found_at
 
 # As a key, as the name of a Helm parameter, or as the path of a JSON Patch.
-_NAMES_A_LIMIT = re.compile(r"(?i)(?:[./]limits[./]cpu|(?:cpu|core)[-_]?limit)$")
+_NAMES_A_LIMIT = re.compile(r"(?i)(?:[./]limits[./]cpu|(?:cpu|core)s?[-_]?limits?|limits?[-_]?cpus?)$")
+_PRESET = "resourcesPreset"  # In Bitnami's charts. Each but "none" has a CPU limit.
 _QUANTITY = re.compile(r"(?:[0-9]{1,12}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})m?")
 _PLACEHOLDER = re.compile(r"\$[{(A-Z]|\{\{|^ENC\[")
 # In a block, among other resources and a template's directives, or in braces.
@@ -31,6 +33,7 @@ class Unjudged:
     subject: str
     """The object and the field, which stay the same when lines move."""
     message: str
+    kind: Kind
 
 
 class Limit(NamedTuple):
@@ -44,11 +47,11 @@ class Limit(NamedTuple):
         line = spans_of(as_yaml(part.text)).line_of((*prefix, *self.path))
         return Location(part.source.name, part.line + line - 1 + self.inner_line)
 
-    def unjudged(self, location: Location, owner: str, why: str) -> Unjudged:
+    def unjudged(self, location: Location, owner: str, cause: Cause) -> Unjudged:
         field = ".".join(map(str, self.path))[-200:]
         limit = f"the CPU limit of {self.amount}" if self.amount else "the CPU limit"
         subject = f"{owner} {field}".strip()
-        return Unjudged(*location, subject, f"{limit}{owner and ' in '}{owner} is not judged: {why}")
+        return Unjudged(*location, subject, f"{limit}{owner and ' in '}{owner} is not judged: {cause.why}", cause.kind)
 
 
 def limits_in(value: Any, path: JsonPath = (), depth: int = 0) -> Iterator[Limit]:
@@ -60,14 +63,22 @@ def limits_in(value: Any, path: JsonPath = (), depth: int = 0) -> Iterator[Limit
             text = str(found_at(value, key))
             if _QUANTITY.fullmatch(text) or (isinstance(found_at(value, key), str) and _PLACEHOLDER.search(text)):
                 yield Limit((*path, *key), text if _QUANTITY.fullmatch(text) else "")
+        if isinstance(preset := value.get(_PRESET), str) and preset not in ("", "none") and not value.get("resources"):
+            yield Limit((*path, _PRESET), "")
         for name, item in value.items():
             yield from limits_in(item, (*path, name), depth)
-    elif isinstance(value, str) and depth < _DEEPEST_STRING and ":" in value and "cpu" in value and "limit" in value:
+    elif isinstance(value, str) and depth < _DEEPEST_STRING and ":" in value and may_have_limit(value):
         for part, document in documents_in(Source("", value)):
             if isinstance(document, str):
                 continue
             for each in limits_in(document, (), depth + 1):
                 yield Limit(path, each.amount, each.location(part).line or 0 if "\n" in value.strip() else 0)
+
+
+def may_have_limit(text: str) -> bool:
+    """A quick look, since most texts have none."""
+    lower = text.lower()
+    return ("limit" in lower and ("cpu" in lower or "core" in lower)) or _PRESET in text
 
 
 def limits_in_template(text: str) -> Iterator[tuple[Limit, int]]:
@@ -90,8 +101,10 @@ def _limit_keys(mapping: dict[str, Any], path: JsonPath) -> Iterator[JsonPath]:
     # Those right under an object's spec cap a pool of nodes.
     if "limits" in mapping and (path[-1:] != ("spec",) or "requests" in mapping):
         yield "limits", "cpu"
+    if "limit" in mapping:
+        yield "limit", "cpu"
     if "cpu" in mapping:
-        yield "cpu", "limit"
+        yield from (("cpu", "limit"), ("cpu", "limits"))
     if "value" in mapping:
         name = str(mapping.get("name") or mapping.get("path"))
         if _NAMES_A_LIMIT.search(name):

@@ -51,6 +51,7 @@ class ObjectId(NamedTuple):
 class ParsedObject(NamedTuple):
     value: Workload | Constraint | PriorityClass
     template_path: JsonPath = ()
+    pod_spec: Any = None
 
 
 def objects_in(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, YamlMapping]]:
@@ -107,7 +108,7 @@ def read_object(manifest: YamlMapping, default_namespace: str) -> ParsedObject |
         raise YamlError(manifest.line, TEMPLATE_ADVICE)
     if not name:
         raise YamlError(manifest.line, f"The {kind} has no metadata.name.")
-    return ParsedObject(Workload(kind, namespace, name, pod), where)
+    return ParsedObject(Workload(kind, namespace, name, pod), where, found_at(template, ("spec",)))
 
 
 def is_partial(kind: str, pod: Pod) -> bool:

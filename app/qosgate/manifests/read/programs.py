@@ -14,6 +14,8 @@ _OFFLINE = {
     "GIT_ALLOW_PROTOCOL": "none",
 }
 _SEALED = {"KUBECONFIG": os.devnull, "HELM_PLUGINS": os.path.join(os.devnull, "none"), "KUBERC": "off"}
+# Both are Go programs that end within moments, and collecting garbage meanwhile would more than double their CPU.
+_GO = {"GOGC": "off", "GOMEMLIMIT": "512MiB"}
 # Their errors quote the input, which may be a Secret. A file's name, with no other sign in it, is safe to show.
 _QUOTED_INPUT = re.compile(
     r"""`.*`|[{\[].*[}\]]|(?<=anchor )'[^']*'|"(?![\w./-]+\.(?:ya?ml|json|tpl)")[^"]*\"""", re.DOTALL
@@ -26,7 +28,7 @@ class ProgramError(Exception):
 
 
 def output_of(command: Sequence[str], *, may_fetch: bool = False) -> str:
-    environment = os.environ | _SEALED | ({} if may_fetch else _OFFLINE)
+    environment = _GO | os.environ | _SEALED | ({} if may_fetch else _OFFLINE)
     try:
         done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=environment, timeout=_SECONDS)
     except subprocess.TimeoutExpired:

@@ -1,10 +1,12 @@
 """The text of a user's files."""
 
 import codecs
+import errno
 import json
 import os
 import sys
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from qosgate.formats.yaml import YamlError, decode
@@ -77,15 +79,21 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(os.path.join(folder, ""))
 
 
+def read_bytes(name: str | Path) -> bytes:
+    """Raises `OSError`, also for a file that is too large."""
+    with open(sys.stdin.fileno(), "rb", closefd=False) if name == STDIN else open(name, "rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise OSError(errno.EFBIG, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB")
+    return content
+
+
 def read_source(name: str) -> Source | Unread:
     try:
-        with open(sys.stdin.fileno(), "rb", closefd=False) if name == STDIN else open(name, "rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            return Unread(name, None, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
+        content = read_bytes(name)
         text = decode(content)
     except OSError as error:
-        return Unread(name, None, f"{error.strerror}.")
+        return Unread(name, None, f"{error.strerror}.{' Split it.' if error.errno == errno.EFBIG else ''}")
     except YamlError as error:
         return Unread(name, error.line, error.problem)
     mark = next(filter(content.startswith, _MARKED_ENCODINGS), b"")

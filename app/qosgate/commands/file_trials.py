@@ -1,0 +1,65 @@
+"""Asks the cluster, by dry runs, whether it would admit the pods of the workloads that `fix` is about to edit."""
+
+import asyncio
+import copy
+from collections.abc import Mapping
+
+import msgspec
+
+from qosgate.client.api import Client
+from qosgate.client.errors import ClusterError
+from qosgate.cluster.dry_run import trial_manifest, try_manifest
+from qosgate.cluster.other_policies import OtherPolicies
+from qosgate.commands.inputs import Inputs
+from qosgate.engine.facts import Facts
+from qosgate.engine.reasons import Reason
+from qosgate.manifests.edit.rewrites import PodRewrite
+from qosgate.manifests.read.items import Item
+
+_AT_ONCE = 8
+_NO_UID = "00000000-0000-0000-0000-000000000000"
+
+
+async def refused_rewrites(
+    client: Client, inputs: Inputs, trials: Mapping[Item, tuple[PodRewrite, Facts]]
+) -> dict[Item, str]:
+    """With why each is to be left. Where a dry run cannot tell, any policy that may demand a limit holds it."""
+    others, turns, left, untried, done = OtherPolicies(client), asyncio.Semaphore(_AT_ONCE), {}, [], 0
+    await others.demands()
+
+    async def try_one(item: Item, rewrite: PodRewrite, facts: Facts) -> None:
+        nonlocal done
+        try:
+            async with turns:
+                found = await try_manifest(client, _pod_of(item, rewrite), facts, rewrite.decide, others)
+            cause = found.cause if found and not found.blocker else None
+        except ClusterError as error:
+            if not error.lacks_permission:
+                raise
+            found, cause = None, str(error)
+        if found and found.blocker:
+            left[item] = f"With this edit, {found.cause}."
+        elif cause:
+            untried.append(f"{item.value}: {cause.rstrip('.')}")
+            if names := await others.names_in(facts):
+                why = Reason.DEMANDED.explain(names=" and ".join(names))
+                left[item] = f"It could not be tried, and {why.wording}. {why.remedy}."
+        progress(done := done + 1, len(trials))
+
+    with inputs.progress("Dry runs") as progress:
+        await asyncio.gather(*(try_one(item, *trial) for item, trial in trials.items()))
+    if untried:
+        inputs.note(f"A dry run could not tell for {len(untried):,} of {len(trials):,}, such as {min(untried)}.")
+    return left
+
+
+def _pod_of(item: Item, rewrite: PodRewrite) -> dict[str, object]:
+    spec = copy.deepcopy(item.pod_spec)
+    # A StatefulSet's controller adds the volumes of its claims.
+    containers = (*rewrite.pod.spec.init_containers, *rewrite.pod.spec.containers)
+    mounted = {mount.name for each in containers for mount in each.volume_mounts}
+    claims = sorted(mounted - {each.name for each in rewrite.pod.spec.volumes})
+    volumes = [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims]
+    spec["volumes"] = [*(spec.get("volumes") or ()), *volumes]
+    owners = [msgspec.to_builtins(each) | {"uid": _NO_UID} for each in rewrite.pod.metadata.owner_references]
+    return trial_manifest(rewrite.pod, spec, owners)
