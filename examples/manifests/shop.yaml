@@ -15,8 +15,8 @@ spec:
         - name: app
           image: registry.example.com/api:4.2
           env:
-            - name: JAVA_TOOL_OPTIONS
-              value: -XX:MaxRAMPercentage=70
+            - name: LOG_FORMAT
+              value: json
           resources:
             limits:
               cpu: 1500m

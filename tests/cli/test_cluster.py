@@ -64,7 +64,7 @@ def test_scan_judges_each_workload_and_totals_its_namespace(qosgate, shop, names
     )
     assert {"change": 'set rules.cpuLimit.guaranteed to "removeFractional"', "limits": 1} in result["releases"]
     assert run.returncode == 1
-    assert qosgate("scan", *shop).stdout.count(f"-n {namespace} rollout restart deployment/api") == 1
+    assert qosgate("scan", *shop).stdout.count(f"qosgate rollout start -n {namespace} ") == 1
 
 
 def test_a_quota_blocks_the_namespace_and_what_it_holds_with_others_is_promised_together(

@@ -182,7 +182,13 @@ def test_who_manages_an_object(metadata, name):
         # Only a dry run can tell what these two do.
         ("object.spec.containers.all(c, size(c.resources['lim' + 'its']) > 1)", "pods", False),
         (f"object.metadata.labels.app != 'other' || {NEEDS_LIMITS}", "pods", True),
-        (NEEDS_LIMITS.replace("object.spec", "object.spec.template.spec"), "statefulsets", False),
+        # And it cannot tell what these do.
+        (
+            f"object.metadata.labels.app != 'other' && 'system:masters' in request.userInfo.groups || {NEEDS_LIMITS}",
+            "pods",
+            False,
+        ),
+        (f"object.kind == 'Pod' || {NEEDS_LIMITS.replace('.spec', '.spec.template.spec')}", "pods,statefulsets", False),
     ],
 )
 def test_fix_asks_the_cluster_and_the_next_deploy_works(
@@ -190,7 +196,7 @@ def test_fix_asks_the_cluster_and_the_next_deploy_works(
 ):
     skip_without("ValidatingAdmissionPolicy", plane)
     policy, binding = admission_policy(namespace, expression, "a must")
-    policy["spec"]["matchConstraints"]["resourceRules"][0] |= {"apiGroups": ["*"], "resources": [resource]}
+    policy["spec"]["matchConstraints"]["resourceRules"][0] |= {"apiGroups": ["*"], "resources": resource.split(",")}
     plane.create(policy), plane.create(binding)
     unlimited = workload("StatefulSet", container(cpu="1"), name="other", namespace=namespace)
     refused = pod(container(cpu="1"), namespace=namespace, metadata={"labels": {"app": "other"}})
@@ -201,6 +207,20 @@ def test_fix_asks_the_cluster_and_the_next_deploy_works(
     run = qosgate("fix", "db.json", *options)
     assert (f"Fixed {is_fixed:d} of 1" in run.stderr, "could not tell" in run.stderr) == (True, False), run.stderr
     assert bool(cpu_limits(json.loads((tmp_path / "db.json").read_text())["spec"]["template"])) != is_fixed
+
+
+def test_fix_looks_where_flux_deploys(plane, qosgate, namespace, tmp_path):
+    skip_without("ValidatingAdmissionPolicy", plane)
+    flux = {"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization"}
+    flux["spec"] = {"path": ".", "targetNamespace": namespace}
+    unplaced = [each | {"metadata": {"name": "it"}} for each in (workload("Job"), quota(hard={"limits.cpu": "4"}))]
+    (tmp_path / "all.json").write_text(json.dumps({"kind": "List", "items": [flux, *unplaced]}))
+    plane.create(unlimited := pod(container(cpu="6"), namespace=namespace))
+    for each in admission_policy(namespace, NEEDS_LIMITS, "a must"):
+        plane.create(each)
+    eventually(lambda: "a must" in plane.submit(unlimited, dry_run=True).text)
+    told = qosgate("fix", "--unblock", "all.json", "--kubeconfig", plane.kubeconfig()).stderr
+    assert ("count requests.cpu up to 10" in told, "a must" in told, "Fixed 0 of 1" in told) == (True, True, True), told
 
 
 def test_where_no_dry_run_can_tell_kyvernos_current_kind_holds_the_limit(plane, qosgate, tmp_path):

@@ -67,6 +67,7 @@ def test_workloads_with_no_pods_are_judged_and_can_block(qosgate, options, plane
 @pytest.mark.parametrize("action", ["forbid", "require"])
 def test_a_patched_workload_gets_the_webhooks_verdict(qosgate, options, plane, webhook, namespace, scan, action):
     webhook.set_policy(f"{ENFORCE}rules: {{cpuLimit: {{action: {action}}}}}")
+    plane.kubectl("scale", "-n", namespace, "statefulset/db", "--replicas=3").check_returncode()
     is_admitted = plane.submit(pod(name="db-1", namespace=namespace, metadata=OF_DB), dry_run=True).is_success
     assert scan()["db"]["allowed"] == is_admitted == (action == "require")
     assert ("rollout restart statefulset/db" in qosgate("scan", *options).stdout) == is_admitted
@@ -138,13 +139,13 @@ def test_an_exemption_that_matches_nothing_is_pointed_out(qosgate, options, plan
 
 
 def test_a_name_never_reaches_a_command(qosgate, options, plane, webhook, namespace, tmp_path):
-    webhook.set_policy("")
+    webhook.set_policy(ENFORCE)
     for number, kind in enumerate(("StatefulSet", "Job")):
         plane.create(
             pod(name=f"p{number}", namespace=namespace, metadata=owned_by("apps/v1", kind, "$(touch x)\n`touch x`"))
         )
-    webhook.set_policy(ENFORCE)
-    commands = qosgate("scan", *options).stdout.partition("that are enforced:\n")[2]
+    webhook.set_policy("")
+    commands = qosgate("scan", *options).stdout.partition("next pods will have:\n")[2]
     assert ("--context=test" in commands, "#" in commands) == (True, False)
     subprocess.run(["bash", "-c", f"kubectl() {{ :; }}\n{commands}"], cwd=tmp_path, check=True)
     assert not (tmp_path / "x").exists()

@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from qosgate.engine.cluster_quotas import ClusterQuota, ClusterQuotas
-from qosgate.engine.demands import demands_of
+from qosgate.engine.demands import Demands, demands_of
 from qosgate.kube.pod import from_builtins
-from tests.builders import NEEDS_LIMITS, admission_policy, workload
+from tests.builders import NEEDS_LIMITS, admission_policy, quota, workload
 
 PODS = "matchConstraints: {resourceRules: [{resources: [pods]}]}"
 CEL = f'{PODS}, validations: [{{expression: "{NEEDS_LIMITS}"}}]'
@@ -56,6 +56,16 @@ HOLDING = {
         other(GATEKEEPER, "Mine", "match: {namespaceSelector: {matchLabels: {unknown: label}}}"),
         other("templates.gatekeeper.sh/v1", "ConstraintTemplate", "rego: not c.resources.limits.cpu", name="mine"),
     ],
+    "a generated quota in CEL": [
+        other(CURRENT, "GeneratingPolicy", """variables: ['{"hard": dyn({"pods": "4", "limits.cpu": "4"})}']""")
+    ],
+    "by a variable": [kyverno(action="'${ACTION}'")],
+    "beside a memory request": [cel("has(c.resources.requests.memory) && has(c.resources.limits)")],
+    "by a double negative": [cel("!object.spec.containers.exists(c, !has(c.resources.limits.cpu))")],
+    "with no template": [other(GATEKEEPER, "K8sRequireCpuLimits", "")],
+    "Rancher": [
+        other("management.cattle.io/v3", "Project", "resourceQuota: {limit: {limitsCpu: 4}}", namespace="local")
+    ],
     "Capsule": [other("capsule.clastix.io/v1beta2", "Tenant", "resourceQuotas: {items: [{hard: {limits.cpu: 8}}]}")],
     "HNC": [other("hnc.x-k8s.io/v1alpha2", "HierarchicalResourceQuota", "hard: {limits.cpu: 8}", namespace="above")],
 }
@@ -71,14 +81,18 @@ NOT_HOLDING = {
     "Gatekeeper's dry run": [other(GATEKEEPER, "K8sContainerLimits", "enforcementAction: dryrun")],
     "memory only": [other(GATEKEEPER, "K8sRequiredResources", "parameters: {limits: [memory], requests: [cpu]}")],
     "replicas": [other(GATEKEEPER, "K8sReplicaLimits", "")],
-    "a quota for another": [other("example.com/v1", "Team", "hard: {limits.cpu: 8}", namespace="billing")],
+    "a quota for another": [other("helm.toolkit.fluxcd.io/v2", "HelmRelease", "hard: {limits.cpu: 8}", namespace="a")],
+    "forbidding by a pattern": [kyverno("{=(limits): {X(cpu): 'null'}}")],
+    "forbidding any": [cel("!object.spec.containers.exists(c, c.?resources.?limits.?cpu.hasValue())")],
+    "forbidding in all": [cel("object.spec.containers.all(c, !has(c.resources) || !has(c.resources.limits.cpu))")],
+    "a list of requests": [cel("['cpu','memory'].all(r, r in c.resources.requests) && 'memory' in c.resources.limits")],
     "nonsense": [other(KYVERNO, "ClusterPolicy", "rules: [7, {match: 7, validate: [limits, cpu]}]")],
 }
 
 
 @pytest.mark.parametrize("case", HOLDING | NOT_HOLDING)
 def test_what_may_demand_a_limit(case):
-    found = [each for each in demands_of((HOLDING | NOT_HOLDING)[case]) if each.may_apply("shop", None)]
+    found = Demands(demands_of((HOLDING | NOT_HOLDING)[case])).titles_in("shop", None)
     assert bool(found) == (case in HOLDING)
 
 
@@ -118,6 +132,48 @@ def test_fix_keeps_the_limit_and_names_what_holds_it(tree, qosgate, case, holder
     assert tree.texts() == before
 
 
+def flux(**spec):
+    return {
+        "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+        "kind": "Kustomization",
+        "spec": {"path": "./infra", **spec},
+    }
+
+
+def labelled(env):
+    shop = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "labels": {"env": env}}}
+    return {f"{env}/kustomization.yaml": {"resources": ["shop.yaml"]}, f"{env}/shop.yaml": shop}
+
+
+ENFORCING = [{"target": {"kind": "ClusterPolicy"}, "patch": "[{op: replace, path: /spec/x, value: Enforce}]"}]
+IN_PROD = kyverno(match="{kinds: [Pod], namespaceSelector: {matchLabels: {env: prod}}}")
+AUDITED = {"infra/policy.yaml": kyverno(action="Audit")}
+ELSEWHERE = {"infra/policy.yaml": kyverno(kind="Policy") | {"metadata": {"name": "it", "namespace": "billing"}}}
+
+
+@pytest.mark.parametrize(
+    ("harmless", "more"),
+    [
+        (ELSEWHERE, {"api.yaml": workload("Deployment") | {"metadata": {"name": "api"}}}),
+        (ELSEWHERE, {"flux.yaml": flux(targetNamespace="shop")}),
+        (AUDITED, {"flux.yaml": flux(patches=ENFORCING)}),
+        (
+            AUDITED,
+            {"infra/kustomization.yaml": {"resources": ["policy.yaml", "https://a.invalid/b"], "patches": ENFORCING}},
+        ),
+        ({"policy.yaml": IN_PROD} | labelled("test"), labelled("prod")),
+        ({}, {"wrapper.yaml": other("example.com/v1", "Wrapper", "") | {"spec": {"objects": [kyverno()]}}}),
+        ({}, {"projects.yaml": {"kind": "Template", "objects": [quota("limits.cpu", namespace="${PROJECT_NAME}")]}}),
+        ({}, {"a/Chart.yaml": "name: [", "a/templates/a.yaml": yaml.safe_dump(HOLDING["Capsule"][0])}),
+    ],
+)
+def test_a_policy_counts_as_it_may_be_deployed(tree, qosgate, harmless, more):
+    tree({"api.yaml": workload("Deployment")} | harmless)
+    assert "Would fix 1 of 1" in qosgate("fix", ".", "--diff").stderr
+    tree(more)
+    assert "Would fix 0 of 1" in qosgate("fix", ".", "--diff").stderr
+
+
 def test_a_policy_that_cannot_be_read_holds_every_folder(tree, qosgate):
     tree({"apps/api.yaml": workload("Deployment"), "infra/policy.yaml": f"{yaml.safe_dump(kyverno())}\t["})
     assert "may demand CPU limits" in qosgate("fix", ".").stderr
@@ -135,7 +191,7 @@ def test_a_tree_that_is_not_built_keeps_its_bases_namespace(tree, qosgate, names
     [
         ("---\n# This manifest was generated by flux. DO NOT EDIT.\n", False),
         ("# Copyright\r\n\r\n# Code generated by a tool; do not modify.\r\n", False),
-        ("# Edit this as you like.\n", True),
+        ("# Do not edit the replicas, which the autoscaler sets.\n", True),
     ],
 )
 def test_a_file_that_says_not_to_edit_it_is_left(tree, qosgate, header, is_fixed):

@@ -50,6 +50,7 @@ def test_no_release_reads_as_clean(tree, qosgate, manifest, kind, is_built):
     "files",
     [
         {"helmfile.yaml": {"releases": [{"name": "a", "chart": "b/c"}]}},
+        {"fleet.yaml": {"helm": {"chart": "a"}}},
         {"kustomization.yaml": {"helmCharts": [{"name": "a"}]}},
         {"a/Chart.yaml": CHART["shop/Chart.yaml"], "a/templates/a.yaml": "{{ fail }}"},
     ],

@@ -301,12 +301,12 @@ UNRENDERED = {"c/Chart.yaml": "name: [", "c/templates/a.yaml": "kind: ResourceQu
 )
 def test_what_happens_outside_the_build_holds_a_workload_back(tree, qosgate, files, why):
     texts = tree(BASE | files).texts()
-    assert (why in qosgate("fix", ".", "--policy=policy.txt").stderr, tree.texts()) == (True, texts)
+    assert (why in qosgate("fix", ".").stderr, tree.texts()) == (True, texts)
 
 
 def test_an_absolute_path_would_get_past_the_trial_so_it_holds_the_base(tree, qosgate, tmp_path):
     texts = tree(BASE | overlay("dev") | overlay("prod", resources=[f"{tmp_path}/base/api.yaml"])).texts()
-    assert ("absolute path" in qosgate("fix", ".", "--policy=policy.txt").stderr, tree.texts()) == (True, texts)
+    assert ("absolute path" in qosgate("fix", ".").stderr, tree.texts()) == (True, texts)
 
 
 def test_kustomizes_error_repeats_no_secret(tree, qosgate):

@@ -69,7 +69,7 @@ def test_no_pod_is_refused_meanwhile_and_only_a_new_one_is_waited_for(enforcing)
     assert 'still applies the deleted LimitRange "ranges"' in warning
     eventually(lambda: cpu_limit(plane, brief) is None, 60)
 
-    assert cpu_limit(plane, settled) == "500m"
+    assert cpu_limit(plane, settled) == "2"
     plane.delete(old)
 
     def is_no_longer_kept():

@@ -170,7 +170,7 @@ def test_applying_a_patched_bare_pod_again_succeeds(plane, webhook, namespace, h
     rules = (
         "rules: {requests: {defaults: {cpu: 50m}}, memoryLimit: {missing: fromRequest, equalsRequest: raiseRequest}}"
     )
-    env = [limit_ref("CORES"), {"name": "JAVA_TOOL_OPTIONS", "value": "-ea"}, {"name": "GOGC", "value": "50"}]
+    env = [limit_ref("CORES"), {"name": "LOG", "value": "json"}, {"name": "GOGC", "value": "50"}]
     containers = [container(env=env), container("lone", "/0.5", "1Gi"), {"name": "bare", "image": "x"}]
     manifest = pod(*containers, namespace=namespace, initContainers=[container("init")])
     webhook.set_policy(ENFORCE + rules)

@@ -27,12 +27,12 @@ def findings(webhook, namespace, name):
 
 def test_enforce_says_all_that_warn_says(plane, webhook, namespace):
     env = [limit_ref("CORES"), {"name": "JAVA_TOOL_OPTIONS", "value": "-ea"}]
-    containers = [container(env=env), container("bare", "", "1Gi"), container("idle", "0/1", "/1Gi")]
+    containers = [container(env=env), container("bare", "", "1Gi"), container("idle", "0/1", "/1Gi"), container("b")]
     for mode in ("warn", "enforce"):
         webhook.set_policy(f"mode: {mode}{EVERY_CHANGE}")
         plane.create(pod(*containers, name=mode, namespace=namespace))
     warned, enforced = (sorted(findings(webhook, namespace, mode), key=str) for mode in ("warn", "enforce"))
-    assert {each["reason"] for each in warned} >= {"added", "raised", "removed", "pinned", "zero-request"}
+    assert {each["reason"] for each in warned} >= {"added", "jvm", "raised", "removed", "pinned", "zero-request"}
     assert enforced == warned
 
 

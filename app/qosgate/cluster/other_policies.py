@@ -8,7 +8,7 @@ from qosgate.client.api import Client, Collection
 from qosgate.cluster.cache import CLUSTER_QUOTAS
 from qosgate.cluster.readers import read_if_allowed
 from qosgate.engine.cluster_quotas import ClusterQuota, ClusterQuotas
-from qosgate.engine.demands import STOCK_CONSTRAINTS, Demand, Manifest, demands_of, speaks_of_limits
+from qosgate.engine.demands import STOCK_CONSTRAINTS, Demands, Manifest, demands_of, speaks_of_limits
 from qosgate.engine.facts import Facts
 
 _ADMISSION = ["admissionregistration.k8s.io/v1"]
@@ -20,17 +20,17 @@ class OtherPolicies:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._demands: list[Demand] | None = None
+        self._demands: Demands | None = None
 
-    async def demands(self) -> list[Demand]:
+    async def demands(self) -> Demands:
         if self._demands is None:
-            self._demands = demands_of([*await self._built_in(), *await self._kyverno(), *await self._gatekeeper()])
+            policies = [*await self._built_in(), *await self._kyverno(), *await self._gatekeeper()]
+            self._demands = Demands(demands_of(policies))
         return self._demands
 
     async def names_in(self, facts: Facts) -> list[str]:
         """Of those that may demand a limit in that namespace."""
-        demands = await self.demands()
-        return sorted({each.title for each in demands if each.may_apply(facts.namespace, facts.labels.value)})
+        return (await self.demands()).titles_in(facts.namespace, facts.labels.value)
 
     async def _built_in(self) -> list[Manifest]:
         bindings = await self._read(_ADMISSION, "ValidatingAdmissionPolicyBinding")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from qosgate.commands.errors import CommandError
 from qosgate.commands.inputs import Inputs, Setup
 from qosgate.commands.policies import read_policy
+from qosgate.engine.demands import Demands
 from qosgate.engine.facts import Constraint, Surroundings
 from qosgate.kube.priority import PriorityClass
 from qosgate.manifests.baseline import without_baseline, write_baseline
@@ -77,7 +78,7 @@ def load_files(
         setup = await inputs.setup(client, names)
         if with_bases:
             # A dry run of a pod settles the rest.
-            demands = [each for each in await OtherPolicies(client).demands() if not each.judges_pods]
+            demands = Demands(each for each in (await OtherPolicies(client).demands()).all if not each.shows_in_dry_run)
             setup = setup._replace(surroundings=replace(setup.surroundings, demands=demands))
         return (
             setup,

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -21,10 +21,14 @@ _NO_UID = "00000000-0000-0000-0000-000000000000"
 
 
 async def refused_rewrites(
-    client: Client, inputs: Inputs, trials: Mapping[Item, tuple[PodRewrite, Facts]]
+    client: Client, inputs: Inputs, trials: Mapping[Item, tuple[PodRewrite, Sequence[Facts]]]
 ) -> dict[Item, str]:
-    """With why each is to be left. Where a dry run cannot tell, any policy that may demand a limit holds it."""
+    """Each is tried in every namespace that it is deployed to. Gives why each is to be left.
+
+    Where a dry run cannot tell, any policy that may demand a limit holds it.
+    """
     others, turns, left, untried, done = OtherPolicies(client), asyncio.Semaphore(_AT_ONCE), {}, [], 0
+    runs = [(item, rewrite, facts) for item, (rewrite, places) in trials.items() for facts in places]
     await others.demands()
 
     async def try_one(item: Item, rewrite: PodRewrite, facts: Facts) -> None:
@@ -44,12 +48,12 @@ async def refused_rewrites(
             if names := await others.names_in(facts):
                 why = Reason.DEMANDED.explain(names=" and ".join(names))
                 left[item] = f"It could not be tried, and {why.wording}. {why.remedy}."
-        progress(done := done + 1, len(trials))
+        progress(done := done + 1, len(runs))
 
     with inputs.progress("Dry runs") as progress:
-        await asyncio.gather(*(try_one(item, *trial) for item, trial in trials.items()))
+        await asyncio.gather(*(try_one(*each) for each in runs))
     if untried:
-        inputs.note(f"A dry run could not tell for {len(untried):,} of {len(trials):,}, such as {min(untried)}.")
+        inputs.note(f"A dry run could not tell for {len(untried):,} of {len(runs):,}, such as {min(untried)}.")
     return left
 
 

@@ -87,7 +87,8 @@ class _Fixer:
             self._originals[STDIN], self.result.texts[source] = source, source.text
 
     def unblock(self) -> None:
-        rewrites, left = self._loaded.judge_of(self._inventory).constraint_rewrites(self._uncharged_requests())
+        judge = self._loaded.judge_of(self._inventory)
+        rewrites, left = judge.constraint_rewrites(self._uncharged_requests(judge))
         if not self._uses_cluster and any(isinstance(each.value, Quota) for each in rewrites):
             self._inputs.note("Assuming that no pod under these quotas runs with no CPU limit. --cluster counts those.")
         left |= self._apply(rewrites)
@@ -152,15 +153,14 @@ class _Fixer:
                 ]
                 result.others = [each for each in result.others if not is_built]
 
-    def _uncharged_requests(self) -> UnchargedRequests:
+    def _uncharged_requests(self, judge: Judge) -> UnchargedRequests:
         found = UnchargedRequests()
 
         async def read(client: "Client") -> None:
             from qosgate.cluster.readers import running_pods
 
-            for namespace in sorted(
-                {each.namespace for each in self._inventory.items if isinstance(each.value, Quota)}
-            ):
+            quotas = [each for each in self._inventory.items if isinstance(each.value, Quota)]
+            for namespace in sorted({name for each in quotas for name in judge.namespaces_of(each)}):
                 async for pod in running_pods(client, namespace, lambda *_: None):
                     found.add(pod)
 
@@ -173,7 +173,7 @@ class _Fixer:
 
         # A base that only overlays deploy cannot change unless they do.
         trials = {
-            item: (each, judge.facts_of(item))
+            item: (each, [judge.facts_of(item, name) for name in judge.namespaces_of(item)])
             for item, each in rewrites.items()
             if item.is_shown or item.unit.kind != "base"
         }

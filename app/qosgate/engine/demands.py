@@ -5,11 +5,14 @@ Where its scope cannot be told, it is taken to cover the namespace, since a wron
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from qosgate.formats.text import quoted
+from qosgate.kube.namespace import NAME_LABEL
 from qosgate.policy.selectors import may_select_namespace
 
 Manifest = Mapping[str, Any]
@@ -21,12 +24,32 @@ POLICY_GROUPS = frozenset(
 STOCK_CONSTRAINTS = ("K8sContainerLimits", "K8sContainerRatios", "K8sRequiredResources")
 
 _STOCK_ENDINGS = tuple(each.removeprefix("K8s") for each in STOCK_CONSTRAINTS)  # Azure Policy renames them.
-_CPU_REQUEST = re.compile(r"requests\W{1,6}cpu|cpu\W{1,3}in [\w.?]*requests")
+_ON_NAMED_NAMESPACES = ("HelmRelease", "HelmChart", "Application")
+_MOST_NAMED = 3
+_NO_DEMANDS = [
+    # About requests.
+    r"requests\W{1,6}(cpu|memory)",
+    r"(cpu|memory)\W{1,3}in [\w.?]*requests",
+    r"\[[^][]{0,80}\]\.all\(\w+, \w+ in [\w.?]*requests",
+    # Rego's messages and comments.
+    r"\bmsg :?= .*|(?<=\s)# .*",
+    # The usual ways to forbid a CPU limit.
+    r"resources\W{1,4}limits\W{1,3}x\(cpu\)",
+    r"![\w.]*\.exists\(\w+,\s*(has\([\w.]*\)\s*&&\s*)*(has\([\w.]*limits\.cpu\)|[\w.?]*cpu\.hasvalue\(\))\s*\)",
+    r"\.all\(\w+,\s*(!has\([\w.]*\)\s*\|\|\s*)*!has\([\w.]*limits\.cpu\)\s*\)",
+]
+_NO_DEMAND = re.compile("|".join(_NO_DEMANDS))
 _ANY_LIMIT = re.compile(r"resources\W{1,6}limits")
 _OTHER_RESOURCE = re.compile("memory|storage|gpu")
-_QUOTA_OR_RANGE = re.compile(r"\.hard\.limits\.cpu |\.limits\.(max|default|maxLimitRequestRatio)\.cpu ")
+# As keys, within a text of YAML or CEL, and as Rancher writes it.
+_QUOTA_OR_RANGE = re.compile(
+    r"""\.hard\.limits\.cpu |\.limits\.(max|default|maxLimitRequestRatio)\.cpu """
+    r"""|\bhard["']?:[^}]{0,400}?\blimits\.cpu|Quota\.limit\.limitsCpu """
+)
+_ENFORCED = re.compile(r"(?i)enforce|deny|\$|\{\{")  # A variable may stand for either.
+_CONTROLLERS = re.compile(r"(?i)\*|\b(deployment|(stateful|daemon|replica)set|(cron)?job|rollout)s?\b")
 _PODS = re.compile(r"(?i)\bpods?\b")
-_WORKLOADS = re.compile(r"(?i)\*|\b(pod|deployment|(stateful|daemon|replica)set|(cron)?job|rollout)s?\b")
+_REQUESTER = re.compile(r"(?i)userinfo|authorizer|serviceAccountName\W*}}|\.(subjects|roles|clusterRoles)\b")
 _NAME = re.compile(r"[a-z0-9-]+")
 
 
@@ -38,8 +61,8 @@ class Demand(NamedTuple):
     only: tuple[str, ...] = ()
     """Patterns of namespaces' names. With none, it is for every namespace."""
     excluded: tuple[str, ...] = ()
-    judges_pods: bool = False
-    """Then a pod's dry run shows what it really demands. Otherwise it may judge only the workload."""
+    shows_in_dry_run: bool = False
+    """Otherwise it may judge the workload and not its pod, or judge a controller's request by other rules than ours."""
 
     def may_apply(self, namespace: str, labels: Mapping[str, str] | None) -> bool:
         if any(fnmatchcase(namespace, each) for each in self.excluded):
@@ -49,26 +72,56 @@ class Demand(NamedTuple):
         return all(may_select_namespace(each, namespace, labels) for each in self.selectors)
 
 
+class Demands:
+    """Indexed, since there may be one for each namespace."""
+
+    def __init__(self, demands: Iterable[Demand] = ()) -> None:
+        self.all = sorted(demands, key=lambda each: each.title)
+        self._by_namespace: dict[str, list[Demand]] = defaultdict(list)
+        for each in self.all:
+            named = [_mapping(one, "matchLabels").get(NAME_LABEL) for one in _mappings(list(each.selectors))]
+            names = [str(name) for name in named if name] or each.only
+            for name in names if names and all(map(_NAME.fullmatch, names)) else [""]:
+                self._by_namespace[name].append(each)
+
+    def titles_in(self, namespace: str, labels: Mapping[str, str] | None) -> list[str]:
+        """Of as many as a message names."""
+        candidates = chain(self._by_namespace.get(namespace, ()), self._by_namespace.get("", ()))
+        applying = (each.title for each in candidates if each.may_apply(namespace, labels))
+        return list(dict.fromkeys(islice(applying, _MOST_NAMED)))
+
+
 def demands_of(manifests: Iterable[Manifest]) -> list[Demand]:
     """They are read together, since a binding or a constraint says whether and where a policy holds."""
     objects, found = list(manifests), list[Demand]()
     templates = {_name(each) for each in objects if each["kind"] == "ConstraintTemplate" and speaks_of_limits(each)}
+    bindings: dict[str, list[Manifest]] = defaultdict(list)
+    for each in objects:
+        if each["kind"] == "ValidatingAdmissionPolicyBinding":
+            bindings[str(_mapping(each, "spec").get("policyName"))].append(_mapping(each, "spec"))
     for each in objects:
         group, kind = group_of(each), str(each["kind"])
         if group == "constraints.gatekeeper.sh":
             found += _constraint(each, has_template=kind.lower() in templates)
         elif group == "kyverno.io" and kind in ("ClusterPolicy", "Policy"):
             found += _kyverno_rules(each)
-        elif kind.endswith(("ValidatingAdmissionPolicy", "ValidatingPolicy")):
-            found += _validating_policy(each, objects)
+        elif kind == "ValidatingAdmissionPolicy":
+            # One with no binding may be bound somewhere that was not read.
+            found += _validating_policy(each, bindings[_name(each)] or [{}])
+        elif kind.endswith("ValidatingPolicy"):
+            found += _validating_policy(each, [_mapping(each, "spec")])
         elif kind.endswith(("MutatingAdmissionPolicy", "MutatingPolicy", "Assign")) and speaks_of_limits(each):
             found.append(Demand(_title(each), only=_own_namespace(each)))
         if makes_quota_or_range(each):
-            # A HierarchicalResourceQuota reaches the namespaces below its own, which it does not name.
-            is_local = _own_namespace(each) and kind != "HierarchicalResourceQuota"
-            named = set(_NAME.findall(_flat(each))) if is_local else ()
-            found.append(Demand(_title(each), only=tuple(sorted(named))))
+            is_local = kind in _ON_NAMED_NAMESPACES and _mapping(each, "metadata").get("namespace")
+            found.append(Demand(_title(each), only=tuple(set(_NAME.findall(_flat(each)))) if is_local else ()))
     return found
+
+
+def as_enforced(policy: Manifest) -> Manifest:
+    """For one that a patch may take out of audit."""
+    actions = {"validationFailureActionOverrides": "Enforce", "validationActions": "Deny", "enforcementAction": "deny"}
+    return {**policy, "spec": {**_mapping(policy, "spec"), **actions}}
 
 
 def group_of(manifest: Manifest) -> str:
@@ -84,22 +137,16 @@ def makes_quota_or_range(manifest: Manifest) -> bool:
     return bool(_QUOTA_OR_RANGE.search(_flat(manifest.get("spec"))))
 
 
-def _validating_policy(policy: Manifest, objects: list[Manifest]) -> Iterator[Demand]:
+def _validating_policy(policy: Manifest, bindings: list[Manifest]) -> Iterator[Demand]:
     spec = _mapping(policy, "spec")
     match = _mapping(spec, "matchConstraints")
-    rules = _flat(match.get("resourceRules"))
-    if not (_names_cpu_limits([spec.get("variables"), spec.get("validations")]) and _WORKLOADS.search(rules)):
+    kinds = _flat([each.get("resources") for each in _mappings(match.get("resourceRules"))])
+    if not (_names_cpu_limits([spec.get("variables"), spec.get("validations")]) and _makes_pods(kinds)):
         return
-    bindings = [
-        _mapping(each, "spec")
-        for each in objects
-        if each["kind"] == f"{policy['kind']}Binding" and _mapping(each, "spec").get("policyName") == _name(policy)
-    ]
-    # Kyverno's are their own bindings. A built-in policy with none may be bound somewhere that was not read.
-    for binding in bindings or [spec]:
-        if "Deny" in str(binding.get("validationActions") or "Deny"):
+    for binding in bindings:
+        if _ENFORCED.search(str(binding.get("validationActions") or "Deny")):
             selectors = match.get("namespaceSelector"), _mapping(binding, "matchResources").get("namespaceSelector")
-            yield Demand(_title(policy), selectors, _own_namespace(policy), judges_pods=bool(_PODS.search(rules)))
+            yield Demand(_title(policy), selectors, _own_namespace(policy), (), _shows_in_dry_run(kinds, spec))
 
 
 def _kyverno_rules(policy: Manifest) -> Iterator[Demand]:
@@ -108,17 +155,16 @@ def _kyverno_rules(policy: Manifest) -> Iterator[Demand]:
         validate = _mapping(rule, "validate")
         action = validate.get("failureAction") or spec.get("validationFailureAction")
         actions = [action, validate.get("failureActionOverrides"), spec.get("validationFailureActionOverrides")]
-        checks = [validate if "enforce" in str(actions).lower() else None, rule.get("mutate")]
-        matches, excludes = (_kyverno_filters(_mapping(rule, key)) for key in ("match", "exclude"))
-        kinds = _flat([each.get("kinds") for each in matches])
-        if not (_names_cpu_limits(checks) and _WORKLOADS.search(kinds or "*")):
+        if not _names_cpu_limits([validate if _ENFORCED.search(str(actions)) else None, rule.get("mutate")]):
             continue
-        listed = [_texts(each.get("namespaces")) for each in matches]
-        only = sum(listed, ()) if all(listed) else ()
         # An exclusion that also names anything else leaves some of the namespace's pods in.
-        whole = [each for each in excludes if each.keys() == {"namespaces"} and "all" not in _mapping(rule, "exclude")]
-        excluded = sum((_texts(each["namespaces"]) for each in whole), ())
-        yield Demand(_title(policy), (), _own_namespace(policy) or only, excluded, bool(_PODS.search(kinds)))
+        excludes = [] if "all" in _mapping(rule, "exclude") else _kyverno_filters(_mapping(rule, "exclude"))
+        excluded = sum((_texts(each["namespaces"]) for each in excludes if each.keys() == {"namespaces"}), ())
+        for match in _kyverno_filters(_mapping(rule, "match")):
+            if _makes_pods(kinds := _flat(match.get("kinds")) or "*"):
+                only = _own_namespace(policy) or _texts(match.get("namespaces"))
+                selectors = (match.get("namespaceSelector"),)
+                yield Demand(_title(policy), selectors, only, excluded, _shows_in_dry_run(kinds, rule))
 
 
 def _kyverno_filters(match: Manifest) -> list[Manifest]:
@@ -131,21 +177,31 @@ def _constraint(constraint: Manifest, *, has_template: bool) -> Iterator[Demand]
     match, parameters = _mapping(spec, "match"), _mapping(spec, "parameters")
     if spec.get("enforcementAction") in ("dryrun", "warn"):
         return
-    if not (has_template or constraint["kind"].endswith(_STOCK_ENDINGS)):
+    is_stock = constraint["kind"].endswith(_STOCK_ENDINGS)
+    if not (has_template or is_stock or _names_cpu_limits([constraint["kind"], parameters])):
         return
     # These are how the stock templates are told to leave CPU limits alone.
     is_about_others = constraint["kind"] == "K8sRequiredResources" and "cpu" not in _texts(parameters.get("limits"))
     if is_about_others or str(parameters.get("cpu")) == "-1":
         return
-    kinds = _flat(match.get("kinds")) or "Pod"
-    if _WORKLOADS.search(kinds):
+    kinds = _flat([each.get("kinds") for each in _mappings(match.get("kinds"))]) or "*"
+    if _makes_pods(kinds):
         only, excluded = _texts(match.get("namespaces")), _texts(match.get("excludedNamespaces"))
-        yield Demand(_title(constraint), (match.get("namespaceSelector"),), only, excluded, bool(_PODS.search(kinds)))
+        is_shown = _shows_in_dry_run(kinds, spec)
+        yield Demand(_title(constraint), (match.get("namespaceSelector"),), only, excluded, is_shown)
+
+
+def _makes_pods(kinds: str) -> bool:
+    return bool(_PODS.search(kinds) or _CONTROLLERS.search(kinds))
+
+
+def _shows_in_dry_run(kinds: str, rule: Manifest) -> bool:
+    return not (_CONTROLLERS.search(kinds) or _REQUESTER.search(_flat(rule)))
 
 
 def _names_cpu_limits(checks: Any) -> bool:
     """Also limits as a whole, since a container's only limit may be that of its CPU."""
-    text = _CPU_REQUEST.sub("", _flat(checks).lower())
+    text = _NO_DEMAND.sub("", _flat(checks).lower())
     if "limits" in text and "cpu" in text:
         return True
     return bool(_ANY_LIMIT.search(text)) and not _OTHER_RESOURCE.search(text)
@@ -184,5 +240,5 @@ def _title(manifest: Manifest) -> str:
 def _own_namespace(manifest: Manifest) -> tuple[str, ...]:
     """Kustomize gives a namespace to every kind that it does not know, so a cluster-wide one may have it too."""
     kind, namespace = str(manifest["kind"]), _mapping(manifest, "metadata").get("namespace")
-    is_cluster_wide = kind.startswith(("Cluster", "Validating", "Mutating")) or kind in ("Assign", "Tenant")
-    return (str(namespace),) if namespace and not is_cluster_wide else ()
+    is_namespaced = kind == "Policy" or kind.startswith("Namespaced")
+    return (str(namespace),) if is_namespaced and _NAME.fullmatch(str(namespace or "")) else ()

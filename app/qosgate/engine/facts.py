@@ -7,7 +7,7 @@ import msgspec
 
 from qosgate.engine.agents import Agents
 from qosgate.engine.cluster_quotas import ClusterQuotas
-from qosgate.engine.demands import Demand
+from qosgate.engine.demands import Demands
 from qosgate.engine.fleet import Fleet
 from qosgate.engine.holds import Holds, read_holds
 from qosgate.engine.refusals import Refusals
@@ -51,7 +51,7 @@ class Facts(msgspec.Struct, frozen=True, gc=False):
     holds: Holds = {}
     """As current as the labels."""
     demands: Sequence[str] = ()
-    """The other policies that may demand a limit, each by its kind and name."""
+    """A few of the other policies that may demand a limit, each by its kind and name."""
 
     @property
     def default_limits(self) -> set[Quantity | None]:
@@ -72,7 +72,7 @@ class Surroundings(msgspec.Struct, frozen=True):
     keeps_pod_resources: bool = True
     agents: Fact[Agents] = NO_AGENTS
     cluster_quotas: ClusterQuotas = msgspec.field(default_factory=ClusterQuotas)
-    demands: Sequence[Demand] = ()
+    demands: Demands = msgspec.field(default_factory=Demands)
 
 
 class Snapshot:
@@ -84,8 +84,12 @@ class Snapshot:
         self._labels: dict[str, dict[str, str]] = {}
         self._holds: dict[str, Holds] = {}
         self._objects: dict[tuple[type, str], list[Any]] = {}
+        self._disputed: set[str] = set()
+        """The namespaces that files define more than once, with different labels."""
         for each in constraints:
             if isinstance(each, Namespace):
+                if self._labels.get(each.metadata.name, each.metadata.labels) != each.metadata.labels:
+                    self._disputed.add(each.metadata.name)
                 self._labels[each.metadata.name] = each.metadata.labels
                 self._holds[each.metadata.name] = read_holds(each.metadata.annotations.holds)
             else:
@@ -95,16 +99,18 @@ class Snapshot:
         return tuple(self._objects.get((kind, namespace), ()))
 
     def shared_quotas(self, namespace: str) -> list[Quota]:
-        labels = self._labels.get(namespace)
-        known = None if labels is None else {**labels, NAME_LABEL: namespace}
-        return self.surroundings.cluster_quotas.covering(namespace, known)
+        return self.surroundings.cluster_quotas.covering(namespace, self._sure_labels(namespace))
+
+    def _sure_labels(self, namespace: str) -> Mapping[str, str] | None:
+        if namespace not in self._labels or namespace in self._disputed:
+            return None
+        return {**self._labels[namespace], NAME_LABEL: namespace}
 
     def facts(self, namespace: str) -> Facts:
         if namespace not in self._facts:
-            labels = self._labels.get(namespace)
             self._facts[namespace] = Facts(
                 namespace,
-                Fact({**(labels or {}), NAME_LABEL: namespace}),
+                Fact({**self._labels.get(namespace, {}), NAME_LABEL: namespace}),
                 Fact(self.objects(LimitRange, namespace)),
                 Fact(telling_quotas([*self.objects(Quota, namespace), *self.shared_quotas(namespace)])),
                 Fact(self.objects(Autoscaler, namespace)),
@@ -113,7 +119,7 @@ class Snapshot:
                 Fact(self.surroundings.keeps_pod_resources),
                 self.surroundings.agents,
                 self._holds.get(namespace, {}),
-                sorted({each.title for each in self.surroundings.demands if each.may_apply(namespace, labels)}),
+                self.surroundings.demands.titles_in(namespace, self._sure_labels(namespace)),
             )
         return self._facts[namespace]
 

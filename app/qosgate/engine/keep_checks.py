@@ -74,7 +74,7 @@ def quota(draft: Draft) -> Explanation | None:
 
 def demanded(draft: Draft) -> Explanation | None:
     if names := draft.facts.demands:
-        return Reason.DEMANDED.explain(names=" and ".join(names[:MOST_NAMED]))
+        return Reason.DEMANDED.explain(names=" and ".join(names))
     return None
 
 

@@ -8,10 +8,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from qosgate.engine.agents import Agents, agent_of
-from qosgate.engine.changes import Change, ResourceChange
+from qosgate.engine.changes import Change, ResourceChange, is_limit_change
 from qosgate.engine.cluster_quotas import ClusterQuotas
 from qosgate.engine.decision import Decision
-from qosgate.engine.demands import demands_of
+from qosgate.engine.demands import Demands
 from qosgate.engine.evaluate import evaluate
 from qosgate.engine.facts import Constraint, Fact, Facts, Snapshot, Surroundings
 from qosgate.engine.stage import Stage
@@ -19,7 +19,7 @@ from qosgate.kube.autoscaler import Autoscaler
 from qosgate.kube.custom_workloads import KNATIVE
 from qosgate.kube.limitrange import LimitRange
 from qosgate.kube.namespace import Namespace
-from qosgate.kube.pod import Pod
+from qosgate.kube.pod import Pod, to_builtins
 from qosgate.kube.priority import PriorityClass, fill_in_priority
 from qosgate.kube.quota import Quota, SharedQuota
 from qosgate.kube.workloads import Workload
@@ -55,7 +55,10 @@ class Judge:
     ) -> None:
         """`live` are the cluster's objects. One of the same name in the files takes its place."""
         self._inventory, self._policy, self._doubts = inventory, policy, Doubts(inventory)
-        self._surroundings = _with_other_policies(_with_agents(surroundings or Surroundings(), inventory), inventory)
+        known, demands = _with_agents(surroundings or Surroundings(), inventory), self._doubts.demands
+        # Those of the files come on top of the cluster's, since an edit may be deployed before they are.
+        quotas = ClusterQuotas([*known.cluster_quotas.all, *inventory.cluster_quotas])
+        self._surroundings = replace(known, cluster_quotas=quotas, demands=Demands([*known.demands.all, *demands]))
         self._is_namespace_given, self._now = is_namespace_given, datetime.now(UTC)
         self._live: dict[str, list[Constraint]] = defaultdict(list)
         self._written: dict[str, list[tuple[Constraint, Item]]] = defaultdict(list)
@@ -101,11 +104,14 @@ class Judge:
                 groups[item.unit, workload.namespace].append(LiveWorkload(workload, None))
         rewrites = {}
         for (unit, namespace), workloads in groups.items():
-            scan = ClusterScan(self._policy, self._snapshot(unit, namespace), self._now, uncharged=uncharged)
+            scan = ClusterScan(self._policy, self._snapshot(unit, namespace), self._now)
             scan.judge(workloads)
             edits = {(each.kind, each.name): each for plan in plan_namespaces(scan) for each in plan.edits}
             for _, item in self._met(unit, namespace):
                 if edit := edits.get((item.identity.kind, item.identity.name)):
+                    if isinstance(quota := item.value, Quota):
+                        edit.uncharged = max(uncharged.under(quota, each) for each in self.namespaces_of(item))
+                        edit.steps = edit.apply(to_builtins(quota))
                     rewrites[item] = ObjectRewrite(edit.apply, str(edit))
         rewrites = self.with_bases(rewrites)
         left = {item: why for item in rewrites if (why := item.left or self._doubt(item, None))}
@@ -129,8 +135,14 @@ class Judge:
         """For another pod in a workload's place."""
         return evaluate(pod, self._policy, self.facts_of(item), self._now)
 
-    def facts_of(self, item: Item) -> Facts:
-        return self._snapshot(item.unit, item.namespace).facts(item.namespace)
+    def facts_of(self, item: Item, namespace: str = "") -> Facts:
+        """By default, in its own namespace."""
+        namespace = namespace or item.namespace
+        return self._snapshot(item.unit, namespace).facts(namespace)
+
+    def namespaces_of(self, item: Item) -> list[str]:
+        """Where it really gets deployed."""
+        return list(dict.fromkeys(self._doubts.destinations_of(item))) or [item.namespace]
 
     def quotas_of(self, item: Item) -> Collection[Quota]:
         return self._snapshot(item.unit, item.namespace).objects(Quota, item.namespace)
@@ -193,12 +205,13 @@ class Judge:
         if item.unit.kind == "base":
             return None
         workload, destinations = judged.workload, self._doubts.destinations_of(item)
+        changes_limits = any(map(is_limit_change, judged.decision.changes))
         for namespace in destinations:
             if namespace == workload.namespace:
                 continue
-            there = self._snapshot(item.unit, namespace).facts(namespace)
-            if demands := sorted({*there.demands} - {*self.facts_of(item).demands}):
-                return f"{demands[0]} {_IS_DEPLOYED_THERE}"
+            there = self.facts_of(item, namespace)
+            if there.demands and changes_limits:
+                return f"{there.demands[0]} {_IS_DEPLOYED_THERE}"
             scalers = [each for each in there.autoscalers.value if each.spec.scale_target_ref.name == workload.name]
             met: list[Constraint] = [*there.quotas.value, *there.limit_ranges.value, *scalers]
             for each in met:
@@ -206,9 +219,10 @@ class Judge:
                     return f"{_KINDS[type(each)]} {namespace}/{each.metadata.name} {_IS_DEPLOYED_THERE}"
         if self._is_namespace_given:
             return None
-        for alike in self._doubts.of_unsure_namespace(
-            workload, is_placed=bool(item.identity.namespace or destinations)
-        ):
+        is_placed = item.names_its_namespace or bool(destinations)
+        if changes_limits and not is_placed and self._doubts.demands:
+            return f"{self._doubts.demands[0].title} may apply to it, since it names no namespace. Pass -n NAMESPACE."
+        for alike in self._doubts.of_unsure_namespace(workload, is_placed=is_placed):
             if self._would_matter(alike[0][0], item, judged):
                 for each, other in alike:
                     if other.namespace != workload.namespace and self._can_meet(item.unit, other.unit):
@@ -225,13 +239,6 @@ class Judge:
             facts = replace(facts, autoscalers=Fact([*facts.autoscalers.value, each]))
         changes = evaluate(judged.workload.pod, self._policy, facts, self._now, Stage.FILE).changes
         return _new_values(changes) != _new_values(judged.decision.changes)
-
-
-def _with_other_policies(surroundings: Surroundings, inventory: Inventory) -> Surroundings:
-    """Those of the files come on top of the cluster's, since an edit may be deployed before they are."""
-    quotas = ClusterQuotas([*surroundings.cluster_quotas.all, *inventory.cluster_quotas])
-    demands = [*surroundings.demands, *demands_of(inventory.other_policies)]
-    return replace(surroundings, cluster_quotas=quotas, demands=demands)
 
 
 def _with_agents(surroundings: Surroundings, inventory: Inventory) -> Surroundings:

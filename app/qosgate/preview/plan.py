@@ -252,7 +252,7 @@ class _Planner:
             edited("LimitRange", each) if with_ranges else each for each in scan.snapshot.objects(LimitRange, name)
         ]
         quotas = [
-            edited("ResourceQuota", each, scan.uncharged.under(each)) if each.metadata.name in names else each
+            edited("ResourceQuota", each, scan.uncharged.under(each, name)) if each.metadata.name in names else each
             for each in scan.snapshot.objects(Quota, name)
         ]
         quotas += scan.snapshot.shared_quotas(name)

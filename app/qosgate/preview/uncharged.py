@@ -25,6 +25,6 @@ class UnchargedRequests:
             )
             self._pods[pod.metadata.namespace].append((scopes, qos_class(blocks), amount))
 
-    def under(self, quota: Quota) -> int:
-        pods = self._pods.get(quota.metadata.namespace, ())
+    def under(self, quota: Quota, namespace: str) -> int:
+        pods = self._pods.get(namespace, ())
         return sum(amount for spec, qos, amount in pods if quota.covers(spec, qos))

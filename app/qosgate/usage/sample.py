@@ -98,5 +98,5 @@ def _run(random: Random, window: Window, cores: float, throttled: float, freed_a
         limited_until=last,
         throttling=[(point, throttled * daily(point)) for point in strides],
         # A probe that is throttled times out.
-        restarts=sorted(random.sample(range(last), int(throttled * 8 * last / window.points * random.random() * 2))),
+        restarts=list(range(60, last, int(window.points / (16 * throttled)))) if throttled > 0.1 else [],
     )

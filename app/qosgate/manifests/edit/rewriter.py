@@ -15,7 +15,11 @@ from qosgate.manifests.read.sources import STDIN, Source, real_path
 from qosgate.patching.documents import Edit, value_at
 
 _HEADER = re.compile(r"(?:[ \t]*+(?:---[ \t]*+)?+(?:#.*+)?+\r?\n)*+")
-_SAYS_NOT_TO_EDIT = re.compile(r"(?i)\b(do not|don't|never)( manually)? (edit|modify)\b|@generated")
+# Of the file as a whole, and not of some value in it.
+_SAYS_NOT_TO_EDIT = re.compile(
+    r"(?im)\b(do not|don't|never)( manually)? (edit|modify)"
+    r"( *([^\w ]|$)| (this|it|by hand|manually|directly)\b)|@generated"
+)
 _SHARED = "A YAML anchor shares this part with others that must not change. Write it out in each place."
 _UNSURE = "The edit cannot be made in this YAML without changing something else. Make it by hand."
 

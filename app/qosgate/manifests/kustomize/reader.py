@@ -24,7 +24,7 @@ from qosgate.manifests.read.files import (
 from qosgate.manifests.read.items import Doubt, Inventory, Item, Unit
 from qosgate.manifests.read.limits import Limit, limits_in, sidecar_limits
 from qosgate.manifests.read.objects import identity_of, is_partial, objects_in, read_object, title_of
-from qosgate.manifests.read.other_policies import note_other_policy
+from qosgate.manifests.read.other_policies import may_enforce, note_other_policy
 from qosgate.manifests.read.programs import ProgramError
 from qosgate.manifests.read.releases import cause_in, is_release, unjudged_release
 from qosgate.manifests.read.sources import Location, Source, Unread, real_path
@@ -97,6 +97,9 @@ class _BuildReader:
         """With no build to go by, its files are judged as they are written, and none is edited."""
         sentence = f"It cannot be verified, since {why}"
         self._inventory.doubts += [Doubt(sentence, file) for file in kustomization.files]
+        patches = [each if isinstance(each, str) else one.file for one in kustomization.family for each in one.patches]
+        if any(isinstance(each, Source) and may_enforce(each.text) for each in map(self._layout.read, patches)):
+            self._inventory.enforcing_paths |= kustomization.files
         for each, namespace in kustomization.placements():
             if each in built:
                 continue
@@ -163,7 +166,7 @@ class _BuildReader:
         workload = reading.value if reading and isinstance(reading.value, Workload) else None
         if reading is None or (workload and is_partial(workload.kind, workload.pod)):
             note_deployer(inventory, manifest, origin.location)
-            note_other_policy(inventory, manifest)
+            note_other_policy(inventory, manifest, origin.location)
             # A generator's files are read where they are.
             is_generated = origin.place is None and manifest.get("kind") in ("ConfigMap", "Secret")
             if is_generated or not is_shown:

@@ -6,6 +6,7 @@ from typing import Any
 
 from qosgate.manifests.read.items import Destination, Doubt, Inventory
 from qosgate.manifests.read.objects import identity_of, title_of
+from qosgate.manifests.read.other_policies import may_enforce
 from qosgate.manifests.read.paths import repository_of
 from qosgate.manifests.read.sources import Location, real_path
 from qosgate.patching.documents import found_at
@@ -27,6 +28,8 @@ def note_deployer(inventory: Inventory, manifest: Any, location: Location) -> No
         if options.get("components") or any(word in str(options.get("patches")) for word in _TELLING_WORDS):
             why = f"{title_of(manifest)} at {location} patches it on its way to the cluster. Make the change by hand."
             inventory.doubts.append(Doubt(why, folder))
+        if may_enforce(str(options.get("patches"))):
+            inventory.enforcing_paths.add(folder)
         forced = options.get("targetNamespace") or options.get("namespace")
         namespace = forced or found_at(spec, ("destination", "namespace"))
         if isinstance(namespace, str) and "{" not in namespace:

@@ -89,7 +89,7 @@ def _name_foreign_limits(inventory: Inventory, place: Place, value: Any) -> None
     name_limits(inventory, place, value, cause_in(value))
     if len(inventory.unjudged) == named and is_release(value):
         location = Location(place.part.source.name, value.line)
-        inventory.unjudged.append(unjudged_release(location, title_of(value) or "The helmfile"))
+        inventory.unjudged.append(unjudged_release(location, title_of(value) or "The release"))
 
 
 def _read_object(inventory: Inventory, place: Place, manifest: YamlMapping, default_namespace: str) -> None:
@@ -106,7 +106,7 @@ def _read_object(inventory: Inventory, place: Place, manifest: YamlMapping, defa
         return
     if reading is None:
         _name_foreign_limits(inventory, place, manifest)
-        note_other_policy(inventory, manifest)
+        note_other_policy(inventory, manifest, location)
         note_deployer(inventory, manifest, location)
         return
     value = reading.value

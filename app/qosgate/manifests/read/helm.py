@@ -139,7 +139,7 @@ def _read_rendered(inventory: Inventory, text: str, chart: str, lines: dict[int,
                 if not found and is_release(manifest):
                     found = [unjudged_release(location, title)]
                 inventory.unjudged += found
-                note_other_policy(inventory, manifest)
+                note_other_policy(inventory, manifest, location)
                 continue
             for limit in sidecar_limits(manifest, reading.template_path):
                 inventory.unjudged.append(limit.unjudged(location, title_of(manifest), causes.SIDECAR))

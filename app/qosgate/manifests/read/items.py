@@ -17,8 +17,8 @@ from qosgate.manifests.read.sources import Location, Unread
 from qosgate.patching.documents import JsonPath
 
 _CONSTRAINT_KIND = re.compile(r"\b(LimitRange|ResourceQuota|HorizontalPodAutoscaler)\b")
-_CLUSTER_WIDE_KIND = re.compile(
-    r"\b(ClusterResourceQuota|ClusterPolicy|Validating(Admission)?Policy)\b|gatekeeper\.sh/"
+_OTHER_POLICY = re.compile(
+    r"\b(kyverno\.io|gatekeeper\.sh|clastix\.io|hnc\.x-k8s\.io|quota\.openshift\.io)/v|AdmissionPolicy\b"
 )
 _NAMESPACE = re.compile(r"""\bnamespace["']?\s*:\s*["']?([a-z0-9-]+|\S)""")
 
@@ -66,6 +66,11 @@ class Item:
     """With every field, where the inventory keeps that."""
 
     @property
+    def names_its_namespace(self) -> bool:
+        """A variable, as in OpenShift's template for new projects, may stand for any."""
+        return bool(self.identity.namespace) and "$" not in self.identity.namespace
+
+    @property
     def namespace(self) -> str:
         """Where it is taken to be deployed."""
         return self.value.namespace if isinstance(self.value, Workload) else self.value.metadata.namespace
@@ -99,7 +104,10 @@ class Inventory:
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     destinations: list[Destination] = field(default_factory=list)
-    other_policies: list[Manifest] = field(default_factory=list)
+    other_policies: list[tuple[Manifest, str]] = field(default_factory=list)
+    """Each with its file."""
+    enforcing_paths: set[str] = field(default_factory=set)
+    """Files and folders whose policies may be taken out of audit by a patch that was not applied here."""
     cluster_quotas: list[ClusterQuota] = field(default_factory=list)
     keeps_pod_specs: bool = False
     """For dry runs. They would double what a large input takes."""
@@ -118,7 +126,7 @@ def doubt_about(file: str, folder: str, text: str | None, default_namespace: str
     why = f"{file} could not be read, and may hold a quota, LimitRange or autoscaler for it. Correct that file first."
     if text is None:
         return Doubt(why, folder)
-    if _CLUSTER_WIDE_KIND.search(text) and "cpu" in text:
+    if _OTHER_POLICY.search(text) and "cpu" in text:
         return Doubt(f"{file} could not be read, and may demand CPU limits. Correct that file first.", os.sep)
     if not (kinds := set(_CONSTRAINT_KIND.findall(text))):
         return None

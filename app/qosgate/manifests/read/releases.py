@@ -1,6 +1,5 @@
 """Helm releases that a controller installs. Their charts are not here, so none of them can be called clean."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from qosgate.manifests.read import causes
@@ -14,6 +13,7 @@ _RELEASES = {
     ("helm.fluxcd.io", "HelmRelease"),
     ("helm.cattle.io", "HelmChart"),
     ("helm.crossplane.io", "Release"),
+    ("addons.cluster.x-k8s.io", "HelmChartProxy"),
 }
 
 
@@ -24,8 +24,9 @@ def is_release(manifest: Any) -> bool:
     if group == "argoproj.io":
         spec = found_at(manifest, ("spec", "template", "spec")) or manifest.get("spec")
         return _names_a_chart([found_at(spec, ("source",))]) or _names_a_chart(found_at(spec, ("sources",)))
-    # The last is a helmfile.
-    return (group, kind) in _RELEASES or ("kind" not in manifest and _names_a_chart(manifest.get("releases")))
+    if "kind" not in manifest:  # A helmfile, or Rancher's fleet.yaml.
+        return _names_a_chart(manifest.get("releases")) or _names_a_chart([manifest.get("helm")])
+    return (group, kind) in _RELEASES
 
 
 def cause_in(manifest: Any) -> causes.Cause:
@@ -40,6 +41,5 @@ def unjudged_release(location: Location, title: str) -> Unjudged:
 
 
 def _names_a_chart(sources: Any) -> bool:
-    return isinstance(sources, Sequence) and any(
-        isinstance(each, dict) and each.keys() & {"chart", "helm"} for each in sources
-    )
+    entries = [each for each in sources if isinstance(each, dict)] if isinstance(sources, list) else []
+    return any(each.keys() & {"chart", "helm"} or str(each.get("repoURL")).startswith("oci://") for each in entries)
