@@ -56,6 +56,17 @@ def series():
         times = range(START, END + 1, 60)
         counts = [int(max(each - LATELY, 0) * restarts / 3600) for each in times]
         yield f"kube_pod_{kind}container_status_restarts_total", labels, times, counts
+    deleted = {"namespace": "shop", "pod": "limited-and-deleted", "container": "app"}
+    lifetime = range(LATELY, END - 600, 60)
+    yield "kube_pod_container_status_restarts_total", deleted, lifetime, list(range(len(lifetime)))
+    yield "kube_pod_container_resource_limits", deleted | {"resource": "cpu"}, lifetime, [1] * len(lifetime)
+    for namespace, since in (("jobs", END - 1800), ("old-jobs", START)):
+        for number in range(3):
+            killed = {"namespace": namespace, "pod": f"job-{number}", "container": "app", "reason": "OOMKilled"}
+            yield constant("kube_pod_container_status_terminated_reason", killed, start=since)
+    sidecar = {"namespace": "meshed", "pod": "api", "container": "proxy"}
+    yield constant("kube_pod_init_container_status_running", sidecar)
+    yield constant("kube_pod_init_container_resource_limits", sidecar | {"resource": "cpu"})
     reverted = {"namespace": "reverted", "pod": "api", "container": "app"}
     yield constant("kube_pod_container_status_running", reverted)
     yield constant("kube_pod_container_resource_limits", reverted | {"resource": "cpu"}, start=LATELY)
@@ -97,7 +108,7 @@ def test_each_alert_names_what_is_wrong_and_is_quiet_while_the_fleet_is_healthy(
     rules = spec["groups"][1]["rules"]
     assert {each["alert"]: sorted(query(each["expr"], END)) for each in rules} == {
         "QosgateContainerThrottled": ["throttled"],
-        "QosgateUnlimitedContainerFailing": ["killed", "sidecar"],
+        "QosgateUnlimitedContainerFailing": ["jobs", "killed", "sidecar"],
         "QosgatePoolShortOfCpu": ["alone", "batch"],
         "QosgateContainerAboveRequest": ["greedy", "unsized"],
         "QosgateLimitsReturned": ["reverted"],
@@ -110,7 +121,7 @@ def test_each_panel_has_the_fleets_figures(helm, query):
     panels = json.loads(rendered(helm, "ConfigMap")["data"]["qosgate.json"])["panels"]
     found = [query(each["targets"][0]["expr"], END) for each in panels if "container" in each["targets"][0]["expr"]]
     assert [{key: round(value, 1) for key, value in each.items()} for each in found] == [
-        {"shop": 3, "reverted": 1},
+        {"shop": 3, "reverted": 1, "meshed": 1},
         {"throttled": 0.4, "mild": 0.2},
         {"killed": 12, "sidecar": 12, "restarted-once": 1},
         {"alone": 1, "batch": 0.9, "calm": 0.5},

@@ -36,6 +36,18 @@ def counter(metric, namespace, name, *moments, start=START, end=END, **labels):
 def series():
     for day in range(2):
         yield from life("idle", f"nightly-2900000{day}-x7k2p", 0.6, START + day * DAY, START + day * DAY + 1800)
+        yield from life("idle", f"java-2900000{day}-x7k2p", 0.6, START + day * DAY, START + day * DAY + 1800)
+        yield from life("cron", f"nightly-2900000{day}-x7k2p", 0.6, START + day * DAY, START + day * DAY + 7200)
+    yield from freed("cron", "one", 0.5, END - 6 * 3600)
+    for start in (START, MIDDLE, END - 4 * 3600):
+        for number in range(25):
+            name = f"shards-{start // 60}-{number}-x7k2p"
+            yield from life("shards", name, start=start, end=start + 7200, cores=0.05 if number else 1.8)
+    for suffix in ("bbbbb", "ccccc"):
+        yield from life("canary", f"api-{NEW}-{suffix}", 0.6)
+    yield from life("canary", f"api-{NEW}-22222", start=END - 6 * 3600)
+    yield from life("young", f"worker-{NEW}-x7k2p", 0.005, end=JUST_NOW)
+    yield from life("young", f"worker-{NEW}-x7k2p", 0.6, JUST_NOW + 60)
     yield from freed("by-hand", "one", 0)
     for number in range(3):
         yield from life("by-hand", f"hot{number}-{NEW}-x7k2p", 0.5)
@@ -70,10 +82,28 @@ def objects():
         manifest["metadata"]["namespace"] = namespace
         return patched(manifest, "mode: enforce") if is_patched else manifest
 
-    for name in ("idle", "by-hand", "no-metric", "partial", "killed", "young", "resized", "edits", "advice"):
+    for name in (
+        "cron",
+        "shards",
+        "canary",
+        "idle",
+        "by-hand",
+        "no-metric",
+        "partial",
+        "killed",
+        "young",
+        "resized",
+        "edits",
+        "advice",
+    ):
         held = {"qosgate.io/held": '{"Deployment/held": "it was killed"}'} if name == "edits" else {}
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": held}}
     yield workload("CronJob", name="nightly", namespace="idle")
+    yield workload("CronJob", container() | {"image": "tomcat:10"}, name="java", namespace="idle")
+    yield from (workload("CronJob", name="nightly", namespace="cron"), deployed("cron", "one", "100m"))
+    yield workload("CronJob", container(cpu="2"), name="shards", namespace="shards")
+    yield from (deployed("canary", "api", suffix=each) for each in ("bbbbb", "ccccc"))
+    yield from (deployed("canary", "api", is_patched=True, suffix="22222"), deployed("young", "worker"))
     yield deployed("by-hand", "one", "100m")
     for number in range(3):
         yield from (deployed("by-hand", f"hot{number}"), deployed("no-metric", f"app{number}"))
@@ -118,7 +148,7 @@ def report(own_plane, need, tmp_path_factory):
 
     for manifest in objects():
         stored = own_plane.create(manifest)
-        if (manifest["metadata"].get("namespace"), manifest["metadata"]["name"][:4]) == ("killed", "api-"):
+        if manifest["metadata"].get("namespace") in ("killed", "canary") and "volumes" in manifest.get("spec", ()):
             own_plane.patch(stored, {"status": {"containerStatuses": [{"name": "app", "lastState": KILLED}]}}, "status")
     need("promtool")
     backfill(directory := tmp_path_factory.mktemp("prometheus"), series())
@@ -134,6 +164,21 @@ def test_a_cron_job_that_has_never_run_without_its_limit_has_gained_nothing(repo
     assert (result["rollout"] or {"better": []})["better"] == []
     assert "not at all now" not in report("-nidle", "--policy=enforce.yaml", *split, output="html")
     assert split or (result["nightly"]["severity"], result["nightly"]["limitFate"]) == ("severe", "would be removed")
+    assert split or (result["java"]["cpuLimit"], result["java"]["limitFate"]) == (0.5, "would be raised")
+
+
+def test_a_job_that_has_not_run_since_a_neighbour_was_freed_still_suffers_and_has_gained_nothing(report):
+    result = report("-ncron")
+    assert result["today"]["severe"] == 1
+    assert result["rollout"]["severe"] == {"before": 1, "after": 0, "verdict": "better", "unmeasured": 1}
+
+
+def test_the_one_freed_pod_that_is_killed_is_worse_and_its_siblings_limit_is_not_blamed(report):
+    result = report("-ncanary")
+    [worse] = result["rollout"]["worse"]
+    assert worse["message"].startswith("OOM kills rose from no known one")
+    assert (result["rollout"]["limits"]["before"], result["rollout"]["limits"]["after"]) == (3, 2)
+    assert result["api"]["warnings"] == ["It was OOM-killed only in pods that have lost their CPU limit."]
 
 
 def test_one_limit_removed_by_hand_leaves_the_proposal_first(report):
@@ -159,19 +204,20 @@ def test_a_kill_that_only_the_pod_knows_of_is_counted_and_comes_first_among_what
     rollout = report("-A")["rollout"]
     worse = [(each["container"], each["message"].split()[0]) for each in rollout["worse"]]
     assert worse == [
+        ("canary/api: app", "OOM"),
         ("killed/api: app", "OOM"),
         ("kube-system/cni: app", "Restarts"),
         ("killed/worker: app", "Throttling"),
     ]
-    assert "from 12.0% to 60.0%" in rollout["worse"][2]["message"]
-    kills = report("-nkilled")["rollout"]["oomKills"]
-    assert (kills["before"], kills["after"], kills["verdict"]) == (0, 1, "worse")
+    assert "from 12.0% to 60.0%" in rollout["worse"][3]["message"]
+    assert report("-nkilled")["rollout"]["oomKills"] is None  # Nothing has counted those before.
 
 
 def test_one_restart_in_half_an_hour_is_not_24_a_day(report):
     rollout = report("-nyoung")["rollout"]
     assert (rollout["restartsPerDay"], rollout["worse"]) == (None, [])
-    assert re.search(r"\n2 -> 1 restarts, in 2 days before and \d\d minutes since.\n", report("-nyoung", output="text"))
+    assert rollout["severe"]["unmeasured"] == 1  # Its neighbour, of which half an hour cannot be told from the rest.
+    assert re.search(r"\n2 -> 1 restarts.*, in 2 days before and \d\d minutes since", report("-nyoung", output="text"))
 
 
 def test_under_compare_to_better_has_its_rows_and_the_chart_its_before(report):
@@ -206,6 +252,7 @@ def test_a_manager_is_told_the_plan_what_was_rolled_back_and_what_was_assumed(re
 def test_no_suggestion_starves_the_one_busy_pod_or_a_sidecar_that_was_killed(report):
     result = report("-nadvice")
     assert result["agent"]["recommendedCpu"] == pytest.approx(1.8 * 1.2)
+    assert report("-nshards")["shards"]["recommendedCpu"] == pytest.approx(1.8 * 1.2)
     assert (result["meshed"]["container"], result["meshed"]["oomKilled"], result["meshed"]["recommendedMemory"]) == (
         "proxy",
         True,

@@ -142,7 +142,10 @@ def calm_since(runs: Collection[Run], step: int, sizing: Sizing) -> int | None:
 
 def _busiest_pod(runs: Collection[Run], step: int) -> float:
     """Among many idle pods, one that is always busy hides below the 95th percentile of them all."""
-    return max((percentile_95(run.cpu) or 0 for run in runs if len(run.cpu) * step >= _STEADY_SECONDS), default=0)
+    long_lived = [percentile_95(run.cpu) or 0 for run in runs if len(run.cpu) * step >= _STEADY_SECONDS]
+    # The start of a short life would be its 95th percentile.
+    usual = [statistics.median(run.cpu) for run in runs if len(run.cpu) >= _FEWEST_POINTS]
+    return max([*long_lived, *usual], default=0)
 
 
 def _lately(runs: Collection[Run], step: int) -> float:

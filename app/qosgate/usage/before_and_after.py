@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from qosgate.usage.comparison import CLEARLY, DAY, Side, Trouble
+from qosgate.usage.containers import ContainerUsage
 from qosgate.usage.report import Row
 
 Verdict = Literal["", "better", "worse"]
@@ -52,7 +53,7 @@ class RolloutSummary:
 
 def rollout_summary(rows: Sequence[Row], remaining_limits: int) -> RolloutSummary | None:
     compared = [(row, each) for row in rows if (each := row.container.comparison)]
-    moments = [each.at for row, each in compared if row.container.before or each.is_relief]
+    moments = [each.at for row, each in compared if row.container.before or each.is_relief or each.freed_pods]
     if not moments:
         return None
     worse = [(row, found) for row, each in compared if (found := each.worse())]
@@ -62,11 +63,12 @@ def rollout_summary(rows: Sequence[Row], remaining_limits: int) -> RolloutSummar
     better = [row for row, each in compared if each.is_better and (each.is_relief or row.container.before)]
     sides = [(each.before, each.after) for _, each in compared]
     relieved = [(max(len(row.usage.pods), 1), each) for row, each in compared if each.is_relief]
-    gone = sum(pods for pods, each in relieved if not each.after.has_limit)
+    some_freed = sum(each.freed_pods for _, each in compared)
+    gone = some_freed + sum(pods for pods, each in relieved if not each.after.has_limit)
     return RolloutSummary(
         min(moments),
         max(moments),
-        sum(pods for pods, _ in relieved),
+        some_freed + sum(pods for pods, _ in relieved),
         Shift(remaining_limits + gone, remaining_limits, "better" if gone else ""),
         _severe(rows, is_better=bool(better), is_worse=Trouble.THROTTLING in troubles),
         _events(sides, len(rows), attrgetter("restarts"), is_worse=Trouble.RESTARTS in troubles),
@@ -77,14 +79,20 @@ def rollout_summary(rows: Sequence[Row], remaining_limits: int) -> RolloutSummar
 
 
 def _severe(rows: Sequence[Row], *, is_better: bool, is_worse: bool) -> Shift | None:
-    limited = [row.container for row in rows if row.container.declared.cpu_limit]
-    unmeasured = sum(each.throttle_ratio_now is None for each in limited)
-    earlier = [side for row in rows if (side := row.container.comparison) and side.before.throttle_ratio is not None]
-    if not earlier or (limited and unmeasured == len(limited)):
+    """A container that has a limit and no data since counts on neither side."""
+    containers = [row.container for row in rows]
+    measured = [each for each in containers if not _is_unmeasured_since(each)]
+    earlier = [each.comparison.before for each in measured if each.comparison]
+    if all(each.throttle_ratio is None for each in earlier):
         return None
-    before = sum(each.before.severity == "severe" for each in earlier)
-    after = sum(each.severity_now == "severe" for each in limited)
+    before, unmeasured = sum(each.severity == "severe" for each in earlier), len(containers) - len(measured)
+    after = sum(each.severity_now == "severe" for each in measured)
     return Shift(before, after, _verdict(after < before and is_better, after > before and is_worse), unmeasured)
+
+
+def _is_unmeasured_since(container: ContainerUsage) -> bool:
+    since = container.comparison.after if container.comparison else container.measured
+    return bool(container.declared.cpu_limit) and since.throttle_ratio is None
 
 
 def _events(

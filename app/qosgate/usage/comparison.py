@@ -59,6 +59,8 @@ class Comparison:
     after: Side
     was_raised: bool = False
     """Whether `at` is when its limit was raised."""
+    freed_pods: int = 0
+    """Where only some of its pods run with no limit, how many. `at` is when the first began to."""
 
     @property
     def is_relief(self) -> bool:
@@ -112,6 +114,12 @@ def around_own_limit(runs: Collection[Run], point: int, window: Window) -> Compa
     return _split(runs, point, window, was_limited, (throttle_ratio(runs), None), (True, False))
 
 
+def around_first_freed(runs: Collection[Run], freed: Collection[Run], window: Window) -> Comparison:
+    """For a rollout that has reached only some of its pods."""
+    point = min(run.limited_until if run.periods else max(_first_point([run]) - 1, 0) for run in freed)
+    return replace(around_moment(runs, point, window, has_limit=True), freed_pods=len(freed))
+
+
 def around_raise(runs: Collection[Run], authors: float, window: Window) -> Comparison | None:
     """None unless the history shows it with its author's limit, and for some time since without."""
     # The kernel's quota is rounded up to a hundredth of a core.
@@ -136,13 +144,15 @@ def around_moment(runs: Collection[Run], point: int, window: Window, *, has_limi
         [share for at, share in shares if at <= point],
         [share for at, share in shares if at - window.stride >= point],
     )
-    before, after = (statistics.fmean(each) if each else throttle_ratio(runs) for each in sides)
+    # With no share at all it was idle throughout. Otherwise a side with none is too short to tell.
+    idle = None if shares else throttle_ratio(runs)
+    before, after = (statistics.fmean(each) if each else idle for each in sides)
     return _split(runs, point, window, lambda _, at: at <= point, (before, after), (has_limit, has_limit))
 
 
 def whole_side(runs: Collection[Run], window: Window, *, has_limit: bool) -> Side:
     counted = [len(run.restarts) for run in runs if run.restarts is not None]
-    kills = sum(len(run.oom_kills) for run in runs) if _are_kills_known(runs) else None
+    kills = _kills(runs, sum(len(run.oom_kills) for run in runs))
     ratio = throttle_ratio(runs, has_limit=True) if has_limit else None
     return Side(has_limit, ratio, sum(counted) if counted else None, kills, window.seconds)
 
@@ -161,7 +171,7 @@ def _split(
             has_limit,
             ratio,
             sum(is_before(run, at) == side for run in runs for at in run.restarts or ()) if is_counted else None,
-            sum(is_before(run, at) == side for run in runs for at in run.oom_kills) if _are_kills_known(runs) else None,
+            _kills(runs, sum(is_before(run, at) == side for run in runs for at in run.oom_kills)),
             max(points, 0) * window.step,
         )
         for side, points, ratio, has_limit in zip(
@@ -171,11 +181,11 @@ def _split(
     return Comparison(window.time_of(point), sides[0], sides[1])
 
 
-def _are_kills_known(runs: Collection[Run]) -> bool:
-    """Not where nothing counts them, nor where it is known to have been killed but not when."""
-    if any(run.oom_kills for run in runs):
-        return True
-    return any(run.restarts is not None for run in runs) and not any(run.was_oom_killed for run in runs)
+def _kills(runs: Collection[Run], seen: int) -> int | None:
+    """None seen is no 0 where nothing counts restarts, nor where it is known to have been killed but not when."""
+    is_counted = any(run.restarts is not None for run in runs)
+    is_undated = any(run.was_oom_killed for run in runs) and not any(run.oom_kills for run in runs)
+    return seen if seen or (is_counted and not is_undated) else None
 
 
 def _first_point(runs: Collection[Run]) -> int:

@@ -22,7 +22,15 @@ from qosgate.usage.advice import (
     recommend,
     warnings_about,
 )
-from qosgate.usage.comparison import Comparison, around_own_limit, around_raise, moment_freed, unmeasured, whole_side
+from qosgate.usage.comparison import (
+    Comparison,
+    around_first_freed,
+    around_own_limit,
+    around_raise,
+    moment_freed,
+    unmeasured,
+    whole_side,
+)
 from qosgate.usage.fates import Fate, fate_of
 from qosgate.usage.history import History, Run
 from qosgate.usage.jvms import line_naming_jvm
@@ -56,9 +64,11 @@ class ContainerUsage:
 
     @property
     def throttle_ratio_now(self) -> float | None:
-        """Since the rollout, if there was one. None with no limit."""
-        ratio = self.comparison.after.throttle_ratio if self.comparison else self.measured.throttle_ratio
-        return ratio if self.declared.cpu_limit else None
+        """Since the rollout, where that can be told. None with no limit."""
+        if not self.declared.cpu_limit:
+            return None
+        since = self.comparison.after.throttle_ratio if self.comparison else None
+        return self.measured.throttle_ratio if since is None else since
 
     @property
     def severity_now(self) -> Severity | None:
@@ -143,6 +153,10 @@ def containers_of(
             recommended = recommend(declared, runs, measured, situation, step, sizing)
             if not limit and (file := mounted_file(block.container)):
                 warnings += filter(None, [hint_about_minimum(file.cpu / UNIT, runs, step)])
+        freed = _freed_among_limited(block, pods, by_pod)
+        if 0 < sum(len(run.oom_kills) for run in freed) == sum(len(run.oom_kills) for run in runs):
+            warnings = ["It was OOM-killed only in pods that have lost their CPU limit."]
+            recommended = Recommendation(advice="Find out why before you free its other pods.")
         is_incomplete = any(each.is_from_kubelets or key[:2] in each.incomplete for each in histories)
         yield ContainerUsage(
             block.container.name,
@@ -160,7 +174,7 @@ def containers_of(
             line_naming_jvm(preview, block) if any(run.has_jvm_metrics for run in runs) else None,
             None
             if is_incomplete
-            else _comparison([(each, each.of(*key)) for each in histories], fate.raised_from, has_limit=bool(limit)),
+            else _comparison([(each, each.of(*key)) for each in histories], fate, freed, has_limit=bool(limit)),
         )
 
 
@@ -170,8 +184,24 @@ def _as_it_last_ran(preview: Preview, history: History | None) -> list[Block]:
     for before, after in zip(decision.before, decision.after, strict=True):
         by_pod = history.of(workload.namespace, (workload.kind, workload.name), before.name or "") if history else {}
         was_limited = any(run.periods for run in by_pod.values()) and moment_freed(by_pod.values()) is None
-        blocks.append(before if decision.mode != "enforce" or (was_limited and CPU not in after.limits) else after)
+        authors = before.limits.get(CPU, 0) / UNIT + 0.01  # The kernel's quota is rounded up.
+        was_raised = CPU in after.limits and any(cores > authors for run in by_pod.values() for cores in run.limits)
+        is_unseen = was_limited and not was_raised and before.limits.get(CPU) != after.limits.get(CPU)
+        blocks.append(before if decision.mode != "enforce" or is_unseen else after)
     return blocks
+
+
+def _freed_among_limited(block: Block, pods: Sequence[RunningPod], runs: Mapping[str, Run]) -> list[Run]:
+    """Of the patched pods in which it has no limit, if it still has one in others."""
+    freed, has_limited = [], False
+    for pod in pods:
+        blocks = blocks_of(pod.spec)
+        own = next((each for each in blocks if each.name == block.name), None)
+        if own and cpu_limit_in_effect(own, blocks):
+            has_limited = True
+        elif own and is_patched(pod) and (run := runs.get(pod.metadata.name)) and run.cpu_points:
+            freed.append(run)
+    return freed if has_limited else []
 
 
 def _note_kills(pods: Sequence[RunningPod], workload: WorkloadKey, histories: Sequence[History]) -> None:
@@ -185,11 +215,13 @@ def _note_kills(pods: Sequence[RunningPod], workload: WorkloadKey, histories: Se
 
 
 def _comparison(
-    found: Sequence[tuple[History, Mapping[str, Run]]], raised_from: float | None, *, has_limit: bool
+    found: Sequence[tuple[History, Mapping[str, Run]]], fate: Fate, freed: Sequence[Run], *, has_limit: bool
 ) -> Comparison | None:
     match found:
-        case [(history, runs)] if raised_from:
-            return around_raise(runs.values(), raised_from, history.window)
+        case [(history, runs)] if freed:
+            return around_first_freed(runs.values(), freed, history.window)
+        case [(history, runs)] if fate.raised_from:
+            return around_raise(runs.values(), fate.raised_from, history.window)
         case [(history, runs)] if not has_limit and (point := moment_freed(runs.values())) is not None:
             return around_own_limit(runs.values(), point, history.window)
         case [(history, runs), (earlier, old_runs)] if runs or old_runs:

@@ -95,6 +95,7 @@ groups:
             `qosgate top -n {{ $labels.namespace }}` says what holds its limit, and
             `qosgate rollout start -n {{ $labels.namespace }}` relieves it if nothing does.
       - alert: QosgateUnlimitedContainerFailing
+        # The last part is for a Job's pods, which are replaced and not restarted.
         expr: |-
           max by (namespace, pod, container) (
             increase(kube_pod_container_status_restarts_total[1h]) or increase(kube_pod_init_container_status_restarts_total[1h])
@@ -103,14 +104,20 @@ groups:
           max by (namespace, pod, container) (
             increase(kube_pod_container_status_restarts_total[20m]) or increase(kube_pod_init_container_status_restarts_total[20m])
           ) > 0
+          and on (namespace, pod) kube_pod_info
           unless on (namespace, pod, container) (
             kube_pod_container_resource_limits{resource="cpu"} or kube_pod_init_container_resource_limits{resource="cpu"}
           )
+          or count by (namespace, container) (
+            max by (namespace, pod, container) (kube_pod_container_status_terminated_reason{reason="OOMKilled"} == 1)
+            unless on (namespace, pod, container) kube_pod_container_status_terminated_reason{reason="OOMKilled"} offset 1h == 1
+            unless on (namespace, pod, container) kube_pod_container_resource_limits{resource="cpu"}
+          ) > 2.5
         labels: {severity: warning}
         annotations:
           summary: >-
-            {{ $labels.namespace }}/{{ $labels.pod }}: {{ $labels.container }} has no CPU limit, and keeps being killed or
-            restarting.
+            {{ $labels.namespace }}{{ with $labels.pod }}/{{ . }}{{ end }}: {{ $labels.container }} has no CPU limit, and keeps
+            being killed or restarting.
           description: >-
             `qosgate rollout status -n {{ $labels.namespace }}` says whether qosgate removed the limit, and gives the command
             that puts it back.
@@ -177,15 +184,15 @@ groups:
         # The share of a namespace's running containers that have a limit is half higher than a day ago.
         expr: |-
           count by (namespace) (
-            max by (namespace, pod, container) (kube_pod_container_status_running == 1)
-            and on (namespace, pod, container) kube_pod_container_resource_limits{resource="cpu"}
-          ) / count by (namespace) (max by (namespace, pod, container) (kube_pod_container_status_running == 1))
+            max by (namespace, pod, container) ({__name__=~"kube_pod_(init_)?container_status_running"} == 1)
+            and on (namespace, pod, container) {__name__=~"kube_pod_(init_)?container_resource_limits", resource="cpu"}
+          ) / count by (namespace) (max by (namespace, pod, container) ({__name__=~"kube_pod_(init_)?container_status_running"} == 1))
           - (
             count by (namespace) (
-              max by (namespace, pod, container) (kube_pod_container_status_running offset 1d == 1)
-              and on (namespace, pod, container) kube_pod_container_resource_limits{resource="cpu"} offset 1d
-            ) or 0 * count by (namespace) (max by (namespace, pod, container) (kube_pod_container_status_running offset 1d == 1))
-          ) / count by (namespace) (max by (namespace, pod, container) (kube_pod_container_status_running offset 1d == 1)) > 0.5
+              max by (namespace, pod, container) ({__name__=~"kube_pod_(init_)?container_status_running"} offset 1d == 1)
+              and on (namespace, pod, container) {__name__=~"kube_pod_(init_)?container_resource_limits", resource="cpu"} offset 1d
+            ) or 0 * count by (namespace) (max by (namespace, pod, container) ({__name__=~"kube_pod_(init_)?container_status_running"} offset 1d == 1))
+          ) / count by (namespace) (max by (namespace, pod, container) ({__name__=~"kube_pod_(init_)?container_status_running"} offset 1d == 1)) > 0.5
         for: 30m
         labels: {severity: info}
         annotations:

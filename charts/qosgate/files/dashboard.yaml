@@ -110,10 +110,10 @@ panels:
       - refId: A
         expr: |-
           count by (namespace) (
-            max by (namespace, pod, container) (kube_pod_container_status_running == 1)
-            and on (namespace, pod, container) kube_pod_container_resource_limits{resource="cpu"}
+            max by (namespace, pod, container) ({__name__=~"kube_pod_(init_)?container_status_running"} == 1)
+            and on (namespace, pod, container) {__name__=~"kube_pod_(init_)?container_resource_limits", resource="cpu"}
           )
-          or 0 * count by (namespace) (max by (namespace, pod, container) (kube_pod_container_status_running == 1))
+          or 0 * count by (namespace) (max by (namespace, pod, container) ({__name__=~"kube_pod_(init_)?container_status_running"} == 1))
         legendFormat: "{{namespace}}"
   - title: The most throttled containers
     type: timeseries
@@ -138,7 +138,7 @@ panels:
         expr: |-
           topk(10, max by (namespace, pod, container) (
             increase(kube_pod_container_status_restarts_total[1h]) or increase(kube_pod_init_container_status_restarts_total[1h])
-          ) > 0 unless on (namespace, pod, container) (
+          ) > 0 and on (namespace, pod) kube_pod_info unless on (namespace, pod, container) (
             kube_pod_container_resource_limits{resource="cpu"} or kube_pod_init_container_resource_limits{resource="cpu"}
           ))
         legendFormat: "{{namespace}}/{{pod}}: {{container}}"
