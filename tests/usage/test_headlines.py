@@ -107,10 +107,17 @@ def test_every_headline_is_borne_out_by_the_rows():
             assert titles[title].runs, case
             assert titles[title].comparison.before.throttle_ratio > (titles[title].throttle_ratio_now or 0), case
         if severe := rollout["severe"]:
-            before = [each["comparison"]["before"]["throttleRatio"] or 0 for each in rows if each["comparison"]]
-            assert (severe["before"], severe["after"]) == (sum(each > 0.1 for each in before), now.count("severe")), (
-                case
-            )
+            since = [(each, each["comparison"]["after"] if each["comparison"] else each) for each in rows]
+            known = [
+                (each, after) for each, after in since if not each["cpuLimit"] or after["throttleRatio"] is not None
+            ]
+            before = [each["comparison"]["before"]["throttleRatio"] or 0 for each, _ in known if each["comparison"]]
+            later = [after["throttleRatio"] for each, after in known if each["cpuLimit"]]
+            assert (severe["before"], severe["after"], severe["unmeasured"]) == (
+                sum(each > 0.1 for each in before),
+                sum(each > 0.1 for each in later),
+                len(rows) - len(known),
+            ), case
             assert {"better": rollout["better"], "worse": rollout["worse"], "": True}[severe["verdict"]], case
             seen["severe", severe["verdict"]] += 1
         check_events(rollout["restarts"], rows, "restarts", "Restarts", rollout["worse"])

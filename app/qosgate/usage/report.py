@@ -170,9 +170,8 @@ def _compare_neighbours(usages: Sequence[WorkloadUsage], window: Window) -> None
     if not in_namespace:
         return
     of_all = statistics.median_low(point for points in in_namespace.values() for point in points)
-    of_namespaces, of_nodes = (
-        {key: statistics.median_low(each[key]) for key in each} for each in (in_namespace, on_node)
-    )
+    of_namespaces = {name: statistics.median_low(points) for name, points in in_namespace.items()}
+    of_nodes = {name: min(points) for name, points in on_node.items()}  # One freed pod is enough to starve it.
     for usage in usages:
         nearby = [of_nodes[pod.spec.node_name] for pod in usage.pods if pod.spec.node_name in of_nodes]
         point = of_namespaces.get(usage.preview.workload.namespace, min(nearby, default=of_all))
