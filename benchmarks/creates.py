@@ -30,7 +30,9 @@ def run(directory: Path) -> None:
 
     def is_freed(namespace: str) -> bool:
         response = plane.submit(addressed(pods[0], namespace), dry_run=True)
-        return response.is_success and "cpu" not in response.json()["spec"]["containers"][0]["resources"]["limits"]
+        # The app is a JVM, whose limit qosgate raises.
+        stored = response.json()["spec"]["containers"][0] if response.is_success else None
+        return stored is not None and stored["resources"]["limits"].get("cpu") in (None, "2400m")
 
     with ControlPlane(directory / "plane", CEL_FLAGS) as plane, Peer(directory / "opa", "OPA") as opa:
         for name in (*CONTENDERS, "qosgate"):

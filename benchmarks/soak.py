@@ -28,7 +28,7 @@ def _is_right(answer: bytes, uid: str, mutating: bool, edit: int) -> bool:
     response = json.loads(answer)["response"]
     if mutating:
         patch = base64.b64decode(response["patch"]).decode()
-        shown = patch.count('"op":"remove"') == 2 and any(f"cpu-max-{_floor(n)}000m" in patch for n in (edit, edit - 1))
+        shown = patch.count('/limits/cpu"') == 2 and any(f"cpu-max-{_floor(n)}000m" in patch for n in (edit, edit - 1))
     else:
         shown = any(f"at most {_floor(n) + 200}m" in response["status"]["message"] for n in (edit, edit - 1))
     return shown and response["uid"] == uid and response["allowed"] == mutating
