@@ -30,6 +30,8 @@ class Builder:
         self._root = real_path(self._folder.name)
         self._copied: dict[str, bytes | None] = {}
         """By real path, what stands in for a file, or None for the file itself."""
+        self.marked: dict[str, str] = {}
+        """By folder, the latest build with marks."""
         self._outputs: dict[tuple[str, frozenset[tuple[str, bytes]]], str | ProgramError] = {}
 
     def __enter__(self) -> Self:

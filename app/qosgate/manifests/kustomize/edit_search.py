@@ -12,6 +12,7 @@ from qosgate.manifests.edit.differences import Difference, differences, is_same
 from qosgate.manifests.edit.texts import Rewrite, edited, rooted, texts_with, value_of, with_edits
 from qosgate.manifests.kustomize.builder import Builder
 from qosgate.manifests.kustomize.layout import Kustomization, Layout
+from qosgate.manifests.kustomize.marks import without_marks
 from qosgate.manifests.kustomize.patches import covers, with_differences, without_need_of
 from qosgate.manifests.kustomize.reader import objects_built
 from qosgate.manifests.read.documents import Part, Place
@@ -51,9 +52,7 @@ class EditSearch:
             self._by_place.setdefault(each.place, []).append(each)
         folders = {each.unit.folder for each in items}
         self._by_folder = {each.folder: each for each in layout.concerned if each.folder in folders}
-        self._parsed = Memo[str, _Objects](
-            lambda text: {identity_of(each): each for each in objects_built(text)}, 1 << 25
-        )
+        self._parsed = Memo[str, _Objects](lambda text: _by_identity(objects_built(text)), 1 << 25)
         self._targets: dict[Item, Any] = {}
         self._before: dict[str, _Objects | None] = {}
         self._drafts: dict[Part, str] = {}
@@ -64,7 +63,18 @@ class EditSearch:
         places = [
             place for place, items in self._by_place.items() if place and any(each in self._rewrites for each in items)
         ]
-        self._before = self._build(self._by_folder if places else (), {})
+        # Without its marks, the build that was read is nearly always the plain one, so that is made only in doubt.
+        marked = {folder: self._builder.marked[folder] for folder in self._by_folder} if places else {}
+        self._before = {
+            folder: _by_identity(map(without_marks, objects_built(text))) for folder, text in marked.items()
+        }
+        texts, left = self._solve(places)
+        if left and (plain := self._build(self._before, {})) != self._before:
+            self._before, self._targets, self._drafts, self._given_up = plain, {}, {}, {}
+            return self._solve(places)
+        return texts, left
+
+    def _solve(self, places: Sequence[Place]) -> tuple[dict[Source, str], dict[Item, str]]:
         for item, rewrite in self._rewrites.items():
             if manifest := (self._before.get(item.unit.folder) or {}).get(item.identity):
                 self._targets[item] = with_edits(manifest, rewrite.edits(manifest, is_deployed=True))
@@ -220,3 +230,7 @@ class EditSearch:
         wanted: list[Kustomization] = [self._by_folder[each] for each in folders]
         outputs = self._builder.build(self._layout, wanted, texts_with(drafts))
         return {each.folder: self._parsed[text] if isinstance(text, str) else None for each, text in outputs.items()}
+
+
+def _by_identity(manifests: Iterable[Any]) -> _Objects:
+    return {identity_of(each): each for each in manifests}

@@ -85,6 +85,7 @@ class _BuildReader:
         failed = [each for each, output in outputs.items() if isinstance(output, ProgramError)]
         for each, output in (outputs | self._builder.build(self._layout, failed, {})).items():
             if isinstance(output, str):
+                self._builder.marked[each.folder] = output
                 for manifest in objects_built(output):
                     self._read_object(manifest, each, is_judged=each in judged)
             elif each in judged:
