@@ -209,6 +209,12 @@ def test_fix_asks_the_cluster_and_the_next_deploy_works(
     assert bool(cpu_limits(json.loads((tmp_path / "db.json").read_text())["spec"]["template"])) != is_fixed
 
 
+def test_containers_that_share_an_anchor_are_tried_and_fixed(qosgate, namespace, options):
+    app = container()
+    text = yaml.safe_dump(pod(app, app | {"name": "twin"}, namespace=namespace))
+    assert ("*id" in text, "Fixed 1 of 1" in qosgate("fix", "-", *options, stdin=text).stderr) == (True, True)
+
+
 def test_fix_looks_where_flux_deploys(plane, qosgate, namespace, tmp_path):
     skip_without("ValidatingAdmissionPolicy", plane)
     flux = {"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization"}

@@ -1,7 +1,6 @@
 """Asks the cluster, by dry runs, whether it would admit the pods of the workloads that `fix` is about to edit."""
 
 import asyncio
-import copy
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -14,6 +13,7 @@ from qosgate.commands.inputs import Inputs
 from qosgate.engine.facts import Facts
 from qosgate.engine.reasons import Reason
 from qosgate.manifests.edit.rewrites import PodRewrite
+from qosgate.manifests.edit.texts import with_edits
 from qosgate.manifests.read.items import Item
 
 _AT_ONCE = 8
@@ -58,7 +58,7 @@ async def refused_rewrites(
 
 
 def _pod_of(item: Item, rewrite: PodRewrite) -> dict[str, object]:
-    spec = copy.deepcopy(item.pod_spec)
+    spec = with_edits(item.pod_spec, ())  # A copy in which no YAML anchor shares anything.
     # A StatefulSet's controller adds the volumes of its claims.
     containers = (*rewrite.pod.spec.init_containers, *rewrite.pod.spec.containers)
     mounted = {mount.name for each in containers for mount in each.volume_mounts}
