@@ -75,6 +75,7 @@ def test_a_quota_blocks_the_namespace_and_what_it_holds_with_others_is_promised_
     result = json.loads(qosgate("scan", *shop, "-ojson").stdout)
     assert result["namespaces"][0]["blockedBy"] == {"ResourceQuota": 2}
     edit = f"remove limits.cpu from ResourceQuota {namespace}/budget, and count requests.cpu up to 9250m instead"
+    edit += " (the 8 of limits.cpu, and 1250m that running pods request with no limit)"
     setting = 'set rules.cpuLimit.guaranteed to "removeFractional"'
     assert result["releases"] == [{"change": edit, "limits": 4}, {"change": f"{edit} and {setting}", "limits": 1}]
     manifest = json.dumps(pod(namespace=None))

@@ -143,6 +143,8 @@ def test_an_edit_that_frees_nothing_without_a_setting_is_not_offered(plane, qosg
     text = qosgate("plan", *options).stdout
     assert (qosgate("plan", *options, "-oyaml").stdout, "  later " in text) == ("", True)
     assert '1 if you set rules.cpuLimit.guaranteed to "removeFractional"' in text
+    [release] = json.loads(qosgate("scan", *options, "-ojson").stdout)["releases"]
+    assert release["change"].startswith("remove limits.cpu from ResourceQuota")
 
 
 def test_an_object_that_something_manages_is_not_offered_to_kubectl(plane, qosgate, namespace, options):

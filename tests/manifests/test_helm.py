@@ -73,8 +73,11 @@ def test_a_thousand_are_counted_by_kind_first_and_never_edited(tree, qosgate, co
 
 @pytest.mark.parametrize("helm", ["helm@3", "helm"])
 def test_the_post_renderer_of_the_docs_installs_a_pinned_pod_and_heeds_the_cluster(
-    tree, need, plane, namespace, tmp_path, helm
+    tree, need, own_plane, tmp_path, helm
 ):
+    plane, namespace = own_plane, helm.replace("@", "-")  # With no webhook.
+    plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+
     def install(name):
         path = os.pathsep.join([str(need(helm).parent), str(QOSGATE.parent), os.defpath])
         environment = {"PATH": path, "HOME": str(tmp_path / name), "KUBECONFIG": str(plane.kubeconfig())}

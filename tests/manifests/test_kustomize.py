@@ -338,4 +338,5 @@ def test_a_limit_that_no_build_judges_is_named_in_its_own_file(tree, qosgate, mo
     others = {"values.yaml": VALUES, "job.yaml": workload("Job", container(cpu="/${CPU}"))}
     tree({"kustomization.yaml": more} | {name: value for name, value in others.items() if name == file})
     run = qosgate("check", ".", "-ojson")
-    assert (run.returncode, [each["file"] for each in json.loads(run.stdout)["unjudged"]]) == (1, [file])
+    limits = [each for each in json.loads(run.stdout)["unjudged"] if each["kind"] != "helm-release"]
+    assert (run.returncode, [each["file"] for each in limits]) == (1, [file])

@@ -132,7 +132,7 @@ def test_before_one_it_leads_with_who_suffers_and_what_the_plan_frees(show):
     page = show(is_rolled_out=False)
     assert (page.texts("figure h3")[0], page.texts(".headlines b")[1:]) == (
         "Who suffers most",
-        ["127 of 165", "19 more"],
+        ["119 of 154", "17 more"],
     )
     widths = page.run("[...document.querySelector('.bars').querySelectorAll('.bar')].map(each => each.offsetWidth)")
     assert widths == sorted(widths, reverse=True) != []

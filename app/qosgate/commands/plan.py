@@ -15,14 +15,12 @@ from qosgate.engine.findings import Finding
 from qosgate.engine.reasons import Reason
 from qosgate.kube.managers import manager_of
 from qosgate.kube.node import Node
-from qosgate.kube.pod import LAST_APPLIED_ANNOTATION, Pod
-from qosgate.kube.workloads import Workload
+from qosgate.kube.pod import LAST_APPLIED_ANNOTATION
 from qosgate.output.coverage import gaps
 from qosgate.policy.matching import Policy
 from qosgate.preview.plan import ClusterPlan, ObjectEdit, plan_namespaces
 from qosgate.preview.relief import Throttling
 from qosgate.preview.scan import ScannedWorkload
-from qosgate.preview.uncharged import UnchargedRequests
 from qosgate.usage.loads import loads_of
 from qosgate.usage.pods import Pods
 from qosgate.usage.sources import UnreachableError
@@ -44,14 +42,7 @@ def plan(
     async def work(client: Client) -> ClusterPlan:
         namespace, pods = choose_namespace(client, inputs, all_namespaces), Pods()
         setup = await inputs.setup(client, [namespace])
-        uncharged = UnchargedRequests()
-
-        def count(workload: Workload, pod: Pod) -> None:
-            pods.add(workload)
-            uncharged.add(pod)
-
-        scan, workloads = await take_census(client, inputs, setup, namespace, count)
-        scan.uncharged = uncharged
+        scan, workloads = await take_census(client, inputs, setup, namespace, lambda each, _: pods.add(each))
         scan.judge(each for each in workloads if each.workload.namespace not in scan.policy.excluded_namespaces)
         nodes = await nodes_of(client, scan)
         throttling = await _throttling(client, inputs, endpoint, pods, nodes) if measures and pods.nodes else None

@@ -30,6 +30,7 @@ from qosgate.policy.schema import LabelSelector
 from qosgate.policy.selectors import parse_selector, selects
 from qosgate.preview.census import Census, LiveWorkload
 from qosgate.preview.scan import ClusterScan, ScannedWorkload
+from qosgate.preview.uncharged import UnchargedRequests
 
 
 def scan(
@@ -98,12 +99,13 @@ async def take_census(
     controllers, forbidden = await read_controllers(client, namespace)
     if forbidden:
         inputs.note(f"You may not list {', '.join(f'{each}s' for each in forbidden)}, so only their pods are judged.")
-    census = Census(controllers, await read_priority_classes(client))
+    census, uncharged = Census(controllers, await read_priority_classes(client)), UnchargedRequests()
     with inputs.progress("Pods") as progress:
         async for pod in running_pods(client, namespace, progress):
             on_pod(census.add(pod), pod)
+            uncharged.add(pod)
     snapshot = Snapshot(constraints, known_surroundings(inputs, setup))
-    result = ClusterScan(setup.policy, snapshot, datetime.now(UTC))
+    result = ClusterScan(setup.policy, snapshot, datetime.now(UTC), uncharged=uncharged)
     result.is_policy_unknown, result.cluster_options = setup.is_policy_unknown, inputs.cluster_options(client)
     result.policy_options = inputs.policy_options
     return result, census.workloads

@@ -68,7 +68,8 @@ def quota(draft: Draft) -> Explanation | None:
         covering = [each for each in counting if any(each.covers(spec, qos) for qos in classes)]
         own = [each for each in covering if not isinstance(each, SharedQuota)]
         if names := sorted(quoted(each.metadata.name) for each in own or covering):
-            return (Reason.QUOTA if own else Reason.CLUSTER_QUOTA).explain(names=" and ".join(names[:MOST_NAMED]))
+            named = " and ".join(names[:MOST_NAMED])
+            return Reason.QUOTA.explain(names=named) if own else Reason.CLUSTER_QUOTA.explain(names=named)
     return None
 
 

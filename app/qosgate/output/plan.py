@@ -127,7 +127,7 @@ def _namespace(plan: NamespacePlan, throttling: Throttling, page: Page) -> Itera
         yield from page.wrap(f"{edit.kind} {edit.name}: {', and '.join(edit.steps)}", "  edit    ")
         if edit.manager:
             yield from page.wrap(where_to_edit(edit.manager), "  where   ")
-    if plan.has_later_edits:
+    if plan.later_edits:
         yield from page.wrap(
             "an edit here frees nothing until you make a setting below. Then plan again.", "  later   "
         )

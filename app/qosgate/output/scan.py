@@ -79,7 +79,7 @@ def comparison_text(scan: ClusterScan) -> list[str]:
 def scan_json(scan: ClusterScan) -> dict[str, Any]:
     releases = Counter[str]()
     for plan in plan_namespaces(scan):
-        edits = [str(each) for each in plan.edits]
+        edits = [str(each) for each in plan.edits or plan.later_edits]
         releases[" and ".join(edits)] += plan.freed_by_edits
         for settings, limits in plan.settings.items():
             releases[" and ".join([*edits, *map(str, settings)])] += limits

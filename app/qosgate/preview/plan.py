@@ -76,8 +76,8 @@ class NamespacePlan:
     """By workload: how another admission policy stands in the way."""
     raise_rule: dict[str, Any] | None = None
     """The settings of `cpuLimit` under which a dry run has admitted all those workloads, raised."""
-    has_later_edits: bool = False
-    """Whether `settings` count on edits that free nothing without them, and so are not offered yet."""
+    later_edits: list[ObjectEdit] = field(default_factory=list)
+    """Those that `settings` count on. They free nothing without them, and so are not offered yet."""
 
     @property
     def gainers(self) -> list[ScannedWorkload]:
@@ -221,7 +221,7 @@ class _Planner:
         if not (gainers := plan.gainers):
             if plan.settings.total() > unedited.settings.total():
                 unedited.settings, unedited.relief_by_settings = plan.settings, plan.relief_by_settings
-                unedited.has_later_edits = True
+                unedited.later_edits = plan.edits
             return unedited
         holding = [each for each in quotas if any(_covers(each, row) for row in gainers)]
         if len(holding) < len(quotas):

@@ -143,8 +143,8 @@ def calm_since(runs: Collection[Run], step: int, sizing: Sizing) -> int | None:
 def _busiest_pod(runs: Collection[Run], step: int) -> float:
     """Among many idle pods, one that is always busy hides below the 95th percentile of them all."""
     long_lived = [percentile_95(run.cpu) or 0 for run in runs if len(run.cpu) * step >= _STEADY_SECONDS]
-    # The start of a short life would be its 95th percentile.
-    usual = [statistics.median(run.cpu) for run in runs if len(run.cpu) >= _FEWEST_POINTS]
+    # The start of a short life would be its 95th percentile. A pod that still runs is heeded by `_lately`.
+    usual = [statistics.median(run.cpu) for run in runs if len(run.cpu) >= _FEWEST_POINTS and run.cpu_now is None]
     return max([*long_lived, *usual], default=0)
 
 
