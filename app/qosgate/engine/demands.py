@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from qosgate.formats.text import quoted
 from qosgate.kube.namespace import NAME_LABEL
+from qosgate.kube.quota import MOST_NAMED
 from qosgate.policy.selectors import may_select_namespace
 
 Manifest = Mapping[str, Any]
@@ -25,7 +26,6 @@ STOCK_CONSTRAINTS = ("K8sContainerLimits", "K8sContainerRatios", "K8sRequiredRes
 
 _STOCK_ENDINGS = tuple(each.removeprefix("K8s") for each in STOCK_CONSTRAINTS)  # Azure Policy renames them.
 _ON_NAMED_NAMESPACES = ("HelmRelease", "HelmChart", "Application")
-_MOST_NAMED = 3
 _NO_DEMANDS = [
     # About requests.
     r"requests\W{1,6}(cpu|memory)",
@@ -88,7 +88,7 @@ class Demands:
         """Of as many as a message names."""
         candidates = chain(self._by_namespace.get(namespace, ()), self._by_namespace.get("", ()))
         applying = (each.title for each in candidates if each.may_apply(namespace, labels))
-        return list(dict.fromkeys(islice(applying, _MOST_NAMED)))
+        return list(dict.fromkeys(islice(applying, MOST_NAMED)))
 
 
 def demands_of(manifests: Iterable[Manifest]) -> list[Demand]:

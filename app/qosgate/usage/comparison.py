@@ -13,6 +13,7 @@ from qosgate.usage.window import Window
 
 DAY = 86_400
 CLEARLY = 1.5
+QUOTA_ROUNDING = 0.01  # The kernel's quota is rounded up to a hundredth of a core.
 _SHORTEST_SECONDS = 3600  # Or one restart in the first minutes would count as hundreds a day.
 _MANY_POINTS = 0.05
 
@@ -122,8 +123,9 @@ def around_first_freed(runs: Collection[Run], freed: Collection[Run], window: Wi
 
 def around_raise(runs: Collection[Run], authors: float, window: Window) -> Comparison | None:
     """None unless the history shows it with its author's limit, and for some time since without."""
-    # The kernel's quota is rounded up to a hundredth of a core.
-    point = max((last for run in runs for cores, last in run.limits.items() if cores < authors + 0.01), default=None)
+    point = max(
+        (last for run in runs for cores, last in run.limits.items() if cores < authors + QUOTA_ROUNDING), default=None
+    )
     if point is None or not any(at - window.stride >= point for run in runs for at, _ in run.throttling):
         return None
     return replace(around_moment(runs, point, window, has_limit=True), was_raised=True)

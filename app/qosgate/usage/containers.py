@@ -23,6 +23,7 @@ from qosgate.usage.advice import (
     warnings_about,
 )
 from qosgate.usage.comparison import (
+    QUOTA_ROUNDING,
     Comparison,
     around_first_freed,
     around_own_limit,
@@ -184,7 +185,7 @@ def _as_it_last_ran(preview: Preview, history: History | None) -> list[Block]:
     for before, after in zip(decision.before, decision.after, strict=True):
         by_pod = history.of(workload.namespace, (workload.kind, workload.name), before.name or "") if history else {}
         was_limited = any(run.periods for run in by_pod.values()) and moment_freed(by_pod.values()) is None
-        authors = before.limits.get(CPU, 0) / UNIT + 0.01  # The kernel's quota is rounded up.
+        authors = before.limits.get(CPU, 0) / UNIT + QUOTA_ROUNDING
         was_raised = CPU in after.limits and any(cores > authors for run in by_pod.values() for cores in run.limits)
         is_unseen = was_limited and not was_raised and before.limits.get(CPU) != after.limits.get(CPU)
         blocks.append(before if decision.mode != "enforce" or is_unseen else after)
